@@ -16,6 +16,7 @@ from gpu_capacity_rehearsal.buying.books import Plan, Segment
 from gpu_capacity_rehearsal.buying.plugin import books_of
 from gpu_capacity_rehearsal.buying.zones import zone_named
 from gpu_capacity_rehearsal.templates import resolved_resources
+from gpu_capacity_runtime import verifying
 from tests.support.emulator import eventually, running_emulator
 from tests.support.files import EVERYTHING, ROOT, write
 from tests.support.synth import synth_config
@@ -193,15 +194,20 @@ def test_the_keeper_makes_a_launch_template_for_the_other_block(kept):
     assert kept["templates"] == 1
 
 
-def test_verify_exercises_the_deployed_functions_and_buys_nothing(aws, approved):
+def test_verify_exercises_the_deployed_functions_and_changes_nothing(aws, kept):
     result = aws.gpu_capacity("verify", "--json")
 
     rows = result.json["assumptions"]
-    assert {row["role"] for row in rows if row["result"] == "held"} >= {"approve", "operate"}
+    held = {row["role"] for row in rows if row["result"] == "held"}
+    assert held == {"planner", "purchaser", "approve", "operate", *verifying.ROLES.values()}, result.out
     # MiniStack enforces no IAM, and `verify` notices.
-    failed = {row["assumption"] for row in rows if row["result"] == "failed"}
-    assert (result.code, failed) == (1, {"It cannot purchase", "It cannot purchase without our tag"})
-    assert len(sold(aws)) == 2
+    failed = {(row["role"], row["assumption"]) for row in rows if row["result"] == "failed"}
+    assert failed == {
+        ("planner", "It cannot purchase"),
+        ("keeper", "It cannot purchase"),
+        ("purchaser", "It cannot purchase without our tag"),
+    }, result.out
+    assert (result.code, len(sold(aws)), made_by_the_keeper(aws)) == (1, 2, kept)
 
 
 def test_a_job_is_submitted_through_the_deployed_sweep(aws, deployed):

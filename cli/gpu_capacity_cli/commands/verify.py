@@ -1,14 +1,42 @@
 import collections
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import typer
 
 from gpu_capacity.config.section import Table
 from gpu_capacity_cli import options, output
+from gpu_capacity_runtime import aws, parameters, verifying
 from gpu_capacity_runtime.buying import desk
-from gpu_capacity_runtime.buying.deployed import load_buyer
+from gpu_capacity_runtime.buying.deployed import DeployedBuyer, find_buyer
 from gpu_capacity_runtime.errors import Refused
+from gpu_capacity_runtime.jobs.settings import JOBS_PATH
+from gpu_capacity_runtime.settings import InputError
+from gpu_capacity_runtime.verifying import Trial, Verdict
 
 _COLUMNS = ("result", "role", "region", "assumption", "detail")
+_PACKAGE = "gpu_capacity_runtime."
+_WHY_NOT = {
+    "account.region_handlers.follow": "It runs only while a region is being enabled.",
+    "blocks.cleanup.handler": "A custom resource that acts when a launcher or the stack is deleted.",
+    "fleet.future.state_handler": "It only announces.",
+    "hyperpod.release.handler": "A custom resource that acts when a zone is released.",
+    "jobs.handlers.wake": "It only writes.",
+}
+_RUN_BY_THE_DEPLOY = "A custom resource: the deploy itself ran it."
+_TOO_OLD = "It was deployed by an older version. Deploy the version that you run."
+_BEYOND_REACH = (
+    "Nor can it try the roles of workflows, schedules, instances, jobs and clusters, or send an alert. "
+    "Only a purchase can show how soon AWS lists one, and how it answers a failed payment."
+)
+
+
+@dataclass(frozen=True, order=True)
+class NotTried:
+    role: str
+    why: str
 
 
 def command(
@@ -17,27 +45,94 @@ def command(
     profile: options.ProfileOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """After a first deploy, try the buyer's roles and our assumptions about AWS. It spends nothing."""
-    buyer = load_buyer(options.deployment(name, region, profile))
-    verdicts = []
-    with output.progress(f"Asking the functions of {buyer.name} to try their rights"):
-        for job in ("plan", "purchase"):
-            verdicts += desk.invoke(buyer.name, job, {"step": "verify"})["verdicts"]
-        for job in ("approve", "operate"):
-            try:
-                result, detail = "held", desk.call(buyer.name, job, {"action": "identify"})["caller"]
-            except Refused as error:
-                result, detail = "failed", str(error)
-            row = (result, job, buyer.region, "STS tells it who is calling", detail)
-            verdicts.append(dict(zip(_COLUMNS, row, strict=True)))
+    """After a first deploy, try the deployed roles and our assumptions about AWS. It spends nothing."""
+    name = options.deployment(name, region, profile)
+    buyer = find_buyer(name)
+    with output.progress(f"Asking the functions of {name} to try their rights"):
+        found = [*(_of_buyer(buyer) if buyer else ()), *_of_the_others(name, has_buyer=bool(buyer))]
+    verdicts = [each for each in found if isinstance(each, Verdict)]
+    not_tried = sorted({each for each in found if isinstance(each, NotTried)})
 
-    counts = collections.Counter(verdict["result"] for verdict in verdicts)
+    counts = collections.Counter(verdict.result for verdict in verdicts)
     if as_json:
-        output.print_json({"ok": not counts["failed"], "assumptions": verdicts})
+        assumptions = [vars(verdict) for verdict in verdicts]
+        skipped = [vars(each) for each in not_tried]
+        output.print_json({"ok": not counts["failed"], "assumptions": assumptions, "not_tried": skipped})
     else:
-        rows = [[verdict[column] for column in _COLUMNS] for verdict in verdicts]
-        note = "Only a purchase can show how soon AWS lists one, and how it answers a failed payment."
-        output.print_table(Table(f"Assumptions of {buyer.name}", [c.title() for c in _COLUMNS], rows, note))
+        rows = [[getattr(verdict, column) for column in _COLUMNS] for verdict in verdicts]
+        output.print_table(Table(f"Assumptions of {name}", [column.title() for column in _COLUMNS], rows))
+        if not_tried:
+            output.print_table(Table("Not tried", ["Role", "Why"], [[n.role, n.why] for n in not_tried]))
+        output.say(_BEYOND_REACH)
         tally = ", ".join(f"{counts[result]} {result}" for result in ("held", "failed", "untested"))
         output.say(f"{tally}. Nothing was spent.", "red" if counts["failed"] else "green")
     raise typer.Exit(1 if counts["failed"] else 0)
+
+
+def _of_buyer(buyer: DeployedBuyer) -> Iterator[Verdict]:
+    for job in ("plan", "purchase"):
+        yield from _verdicts_in(desk.invoke(buyer.name, job, verifying.REQUEST))
+    for job in ("approve", "operate"):
+        try:
+            held, detail = True, desk.call(buyer.name, job, {"action": "identify"})["caller"]
+        except Refused as error:
+            held, detail = False, str(error)
+        yield Trial(job, buyer.region).verdict("STS tells it who is calling", held, detail)
+
+
+def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried]:
+    try:
+        functions = [
+            function
+            for function in aws.pages(_list_functions, "Functions", "NextMarker")
+            if _variables(function).get(parameters.NAME_VARIABLE) == name
+            and function.get("Handler", "").startswith(_PACKAGE)
+        ]
+    except aws.AWS_ERRORS as error:
+        if not has_buyer:
+            raise
+        yield NotTried("all but the buyer's", f"Lambda did not list the functions. {aws.error_text(error)}")
+        return
+    if not functions and not has_buyer:
+        raise InputError(
+            f"Nothing named '{name}' is deployed in this account and region. Check --name and --region."
+        )
+    for function in sorted(functions, key=lambda each: (each["Handler"], each["FunctionName"])):
+        handler = function["Handler"].removeprefix(_PACKAGE)
+        if role := verifying.ROLES.get(handler):
+            yield from _ask(name, role, function)
+        elif not handler.startswith("buying."):
+            yield NotTried(handler.removesuffix(".handler"), _WHY_NOT.get(handler, _RUN_BY_THE_DEPLOY))
+
+
+def _list_functions(**page: str) -> Any:
+    """Lambda's token has one name in a reply and another in a request."""
+    return aws.client("lambda").list_functions(**({"Marker": page["NextMarker"]} if page else {}))
+
+
+def _variables(function: Mapping[str, Any]) -> Mapping[str, str]:
+    return dict(function.get("Environment", {}).get("Variables", {}))
+
+
+def _ask(name: str, role: str, function: Mapping[str, Any]) -> Iterator[Verdict | NotTried]:
+    if verifying.ANSWERS_VARIABLE not in _variables(function):
+        yield NotTried(role, _TOO_OLD)
+        return
+    client = aws.client("lambda", attempts=1)
+    try:
+        jobs = {"jobs": parameters.load_all(name, JOBS_PATH)} if role.startswith("sweep-") else {}
+        payload = json.dumps(verifying.REQUEST | jobs).encode()
+        reply = client.invoke(FunctionName=function["FunctionName"], Payload=payload)
+        answer = json.loads(reply["Payload"].read())
+    except aws.AWS_ERRORS as error:
+        yield NotTried(role, f"It could not be asked. {aws.error_text(error)}")
+        return
+    if reply.get("FunctionError"):
+        trial = Trial(role, client.meta.region_name)
+        yield trial.verdict("It can read its settings and answer", False, answer.get("errorMessage", ""))
+    else:
+        yield from _verdicts_in(answer)
+
+
+def _verdicts_in(answer: Mapping[str, Any]) -> list[Verdict]:
+    return [Verdict(**each) for each in answer["verdicts"]]

@@ -11,7 +11,7 @@ from constructs import Construct
 
 from gpu_capacity.core.asset import runtime_asset
 from gpu_capacity.core.permissions import allow
-from gpu_capacity_runtime import announce, parameters
+from gpu_capacity_runtime import announce, parameters, verifying
 
 LOG_RETENTION = logs.RetentionDays.ONE_YEAR
 MEMORY_MIB = 512  # see docs/benchmarks.md
@@ -63,6 +63,7 @@ class RuntimeFunction(Construct):
             environment={
                 parameters.NAME_VARIABLE: name,
                 "AWS_STS_REGIONAL_ENDPOINTS": "regional",
+                **({verifying.ANSWERS_VARIABLE: "true"} if handler in verifying.ROLES else {}),
                 **(environment or {}),
             },
         )

@@ -69,6 +69,7 @@ class ClusterWatcher(Construct):
             name=name,
             handler="hyperpod.watch.handler",
             description=f"Counts the nodes of cluster {cluster_name} and gives notice of ending plans",
+            environment={watch.CLUSTER_VARIABLE: cluster_name, watch.ARN_VARIABLE: cluster_arn},
         )
         notices = parameter_arn(self, name, *notices_path)
         allow(watcher.role, ["ssm:GetParameter"], [parameter_arn(self, name, *settings_path), notices])

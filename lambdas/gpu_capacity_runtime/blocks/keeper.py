@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, cast
 
-from gpu_capacity_runtime import aws, clock, regions
-from gpu_capacity_runtime.blocks import events, handoff, keeping, spending, watching
+from gpu_capacity_runtime import aws, clock, regions, verifying
+from gpu_capacity_runtime.blocks import events, handoff, keeping, spending, verify, watching
 from gpu_capacity_runtime.blocks.duties import load_duties
 from gpu_capacity_runtime.blocks.journal import Busy, Effort
 from gpu_capacity_runtime.blocks.metrics import Metrics
@@ -22,9 +22,12 @@ SCHEDULED = "Scheduled Event"
 _SECONDS_BETWEEN_TURNS = 10
 
 
-def handler(event: Mapping[str, Any], _context: object) -> None:
+def handler(event: Mapping[str, Any], _context: object) -> dict[str, Any] | None:
+    if verifying.is_asked(event):
+        return verifying.answer(verify.as_keeper())
     survey = event.get("detail-type") != SCHEDULED or is_survey_time(datetime.fromisoformat(event["time"]))
     in_turn(lambda poll: _keep(poll, survey), tries=6)
+    return None
 
 
 def in_turn(work: Callable[[Poll], None], *, tries: int) -> None:

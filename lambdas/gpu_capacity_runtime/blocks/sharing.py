@@ -66,6 +66,10 @@ def unshare(poll: Poll, key: str, reservation_id: str, kept: Kept) -> None:
     kept.said.pop("shared", None)
 
 
+def exists(poll: Poll, key: str, reservation_id: str, region: str) -> bool:
+    return any(_Share(poll, key, reservation_id, region).existing())
+
+
 class _Share:
     def __init__(self, poll: Poll, key: str, reservation_id: str, region: str) -> None:
         self._ram = aws.client("ram", region)
@@ -77,7 +81,7 @@ class _Share:
         """The principals that can use the block, once that is known."""
 
     def bring_to(self, block_arn: str, principals: Sequence[str]) -> None:
-        arn = next(self._existing(), None) or self._create()
+        arn = next(self.existing(), None) or self._create()
         block_is_in = self._associate(arn, "RESOURCE", [block_arn])
         joined = self._associate(arn, "PRINCIPAL", principals)
         self.reached = joined if block_is_in else []
@@ -90,10 +94,10 @@ class _Share:
             raise Unfinished("RAM has not finished associating it.")
 
     def delete(self) -> None:
-        for arn in list(self._existing()):
+        for arn in list(self.existing()):
             self._ram.delete_resource_share(resourceShareArn=arn)
 
-    def _existing(self) -> Iterator[str]:
+    def existing(self) -> Iterator[str]:
         shares = aws.pages(
             self._ram.get_resource_shares,
             "resourceShares",

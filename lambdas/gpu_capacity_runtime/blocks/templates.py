@@ -31,9 +31,14 @@ def aimed_at(
     return data
 
 
+def zones_of(launching: Launching, region: str) -> dict[str, str]:
+    """The zone id of each subnet."""
+    reply = aws.client("ec2", region).describe_subnets(SubnetIds=list(launching.subnet_ids))
+    return {subnet["SubnetId"]: subnet["AvailabilityZoneId"] for subnet in reply["Subnets"]}
+
+
 def subnet_for(block: Block, launching: Launching) -> str:
-    reply = aws.client("ec2", block.region).describe_subnets(SubnetIds=list(launching.subnet_ids))
-    zones = {subnet["SubnetId"]: subnet["AvailabilityZoneId"] for subnet in reply["Subnets"]}
+    zones = zones_of(launching, block.region)
     for subnet_id in launching.subnet_ids:
         if zones.get(subnet_id) == block.zone_id:
             return subnet_id
@@ -56,24 +61,34 @@ def ensure_template(
     if current and current.get("VersionDescription") == origin:
         return str(current["LaunchTemplateId"])
 
-    # Resolving the image here gives every node of the block the same drivers, replacements too.
-    (base,) = ec2.describe_launch_template_versions(
-        LaunchTemplateId=source.id, Versions=[source.version], ResolveAlias=True
-    )["LaunchTemplateVersions"]
-    data = _only(ec2.meta.service_model.shape_for("RequestLaunchTemplateData"), base["LaunchTemplateData"])
+    _, data = resolved(source, block.region)
     request = {
         "LaunchTemplateName": name,
         "VersionDescription": origin,
         "LaunchTemplateData": aimed_at(data, block, subnet_id, tags),
     }
     if not current:
-        tagged = [{"ResourceType": "launch-template", "Tags": aws.tag_list(tags)}]
-        made = ec2.create_launch_template(**request, TagSpecifications=tagged)
+        made = ec2.create_launch_template(**request, TagSpecifications=tagging(tags))
         return str(made["LaunchTemplate"]["LaunchTemplateId"])
     token = digest([current["LaunchTemplateId"], current["VersionNumber"], origin])
     version = ec2.create_launch_template_version(**request, ClientToken=token)["LaunchTemplateVersion"]
     ec2.modify_launch_template(LaunchTemplateName=name, DefaultVersion=str(version["VersionNumber"]))
     return str(current["LaunchTemplateId"])
+
+
+def resolved(source: BaseTemplate, region: str) -> tuple[str, dict[str, Any]]:
+    """A base template's name, and its data as a request takes it."""
+    ec2 = aws.client("ec2", region)
+    # Resolving the image here gives every node of the block the same drivers, replacements too.
+    (base,) = ec2.describe_launch_template_versions(
+        LaunchTemplateId=source.id, Versions=[source.version], ResolveAlias=True
+    )["LaunchTemplateVersions"]
+    shape = ec2.meta.service_model.shape_for("RequestLaunchTemplateData")
+    return base["LaunchTemplateName"], _only(shape, base["LaunchTemplateData"])
+
+
+def tagging(tags: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [{"ResourceType": "launch-template", "Tags": aws.tag_list(tags)}]
 
 
 def _only(shape: Any, value: Any) -> Any:

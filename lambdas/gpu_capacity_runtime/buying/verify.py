@@ -1,9 +1,7 @@
 """Try our assumptions about AWS under the deployed roles, with calls that cannot spend."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Literal
 
 from gpu_capacity_runtime import aws, clock
 from gpu_capacity_runtime.buying import kinds, limits, tags
@@ -14,27 +12,19 @@ from gpu_capacity_runtime.buying.offers import Wanted
 from gpu_capacity_runtime.buying.records import SlotRecord
 from gpu_capacity_runtime.buying.search import search
 from gpu_capacity_runtime.buying.settings import Booking
+from gpu_capacity_runtime.verifying import Trial, Verdict
 
 # Every purchase here is a DryRun of an offering that does not exist: either alone makes it harmless.
 _NO_OFFERING = "cb-00000000000000000"
-_ALLOWED, _DENIED = "DryRunOperation", "UnauthorizedOperation"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    role: str
-    assumption: str
-    result: Literal["held", "failed", "untested"]
-    region: str
-    detail: str = ""
 
 
 def as_planner(buyer: DeployedBuyer) -> list[Verdict]:
     places = list(_first_booking_by_place(buyer.bookings()).items())
     found = aws.at_once(lambda each: list(_about_place(each[0][1], each[1])), places)
+    home = Trial("planner", buyer.region)
     return [
-        _stale_write(buyer),
-        _dry_run("planner", "It cannot purchase", buyer.region, {tags.BUYER: buyer.name}, _DENIED),
+        _stale_write(home, buyer),
+        dry_purchase(home, "It cannot purchase", {tags.BUYER: buyer.name}, allowed=False),
         *(verdict for verdicts in found for verdict in verdicts),
     ]
 
@@ -43,16 +33,15 @@ def as_purchaser(buyer: DeployedBuyer) -> list[Verdict]:
     buying = {name: booking for name, booking in buyer.bookings().items() if booking.purchase != "dry-run"}
     ours, places = {tags.BUYER: buyer.name}, _first_booking_by_place(buying)
     regions = [region for service, region in places if service == "ec2"]
-    verdicts = [
-        _dry_run("purchaser", "It can make a tagged purchase", each, ours, _ALLOWED) for each in regions
-    ]
-    if regions:
-        verdicts.append(_dry_run("purchaser", "It cannot purchase without our tag", regions[0], {}, _DENIED))
+    trials = [Trial("purchaser", region) for region in regions]
+    verdicts = [dry_purchase(each, "It can make a tagged purchase", ours, allowed=True) for each in trials]
+    if trials:
+        verdicts.append(dry_purchase(trials[0], "It cannot purchase without our tag", {}, allowed=False))
     if buyer.region not in regions:
-        assumption = "It cannot purchase where no booking buys"
-        verdicts.append(_dry_run("purchaser", assumption, buyer.region, ours, _DENIED))
+        home = Trial("purchaser", buyer.region)
+        verdicts.append(dry_purchase(home, "It cannot purchase where no booking buys", ours, allowed=False))
     return verdicts + [
-        Verdict("purchaser", "It can buy a training plan", "untested", region, "SageMaker has no dry run.")
+        Trial("purchaser", region).untested("It can buy a training plan", "SageMaker has no dry run.")
         for service, region in places
         if service == "sagemaker"
     ]
@@ -66,49 +55,36 @@ def _first_booking_by_place(bookings: Mapping[str, Booking]) -> dict[tuple[str, 
     return places
 
 
-def _dry_run(role: str, assumption: str, region: str, with_tags: Mapping[str, str], expected: str) -> Verdict:
+def dry_purchase(trial: Trial, assumption: str, with_tags: Mapping[str, str], *, allowed: bool) -> Verdict:
     tagging = [{"ResourceType": "capacity-reservation", "Tags": aws.tag_list(with_tags)}]
-    try:
-        aws.client("ec2", region, attempts=1).purchase_capacity_block(
-            DryRun=True,
-            CapacityBlockOfferingId=_NO_OFFERING,
-            InstancePlatform="Linux/UNIX",
-            **({"TagSpecifications": tagging} if with_tags else {}),
-        )
-    except aws.AWS_ERRORS as error:
-        if (code := aws.error_code(error)) in (_ALLOWED, _DENIED):
-            return Verdict(role, assumption, "held" if code == expected else "failed", region, code)
-        return Verdict(role, assumption, "untested", region, aws.error_text(error))
-    return Verdict(role, assumption, "failed", region, "EC2 did not treat the call as a dry run.")
-
-
-def _stale_write(buyer: DeployedBuyer) -> Verdict:
-    verdict = Verdict(
-        "planner", "The ledger refuses a write that rests on a stale read", "failed", buyer.region
+    return trial.dry_run(
+        assumption,
+        "purchase_capacity_block",
+        allowed=allowed,
+        CapacityBlockOfferingId=_NO_OFFERING,
+        InstancePlatform="Linux/UNIX",
+        **({"TagSpecifications": tagging} if with_tags else {}),
     )
-    try:
-        buyer.ledger.write(SlotRecord(booking="-", slot="verify", keep_until=clock.now(), revision="stale"))
-    except LedgerChanged:
-        return replace(verdict, result="held")
-    except aws.AWS_ERRORS as error:
-        return replace(verdict, detail=aws.error_text(error))
-    return verdict
+
+
+def _stale_write(trial: Trial, buyer: DeployedBuyer) -> Verdict:
+    def is_refused() -> bool:
+        record = SlotRecord(booking="-", slot="verify", keep_until=clock.now(), revision="stale")
+        try:
+            buyer.ledger.write(record)
+        except LedgerChanged:
+            return True
+        return False
+
+    return trial.read("The ledger refuses a write that rests on a stale read", is_refused)
 
 
 def _about_place(region: str, booking: Booking) -> Iterator[Verdict]:
-    what = "training plans" if booking.training_plan_for else "blocks"
-
-    def verdict(assumption: str, held: bool | None, detail: str = "") -> Verdict:
-        result: Literal["held", "failed", "untested"] = (
-            "untested" if held is None else "held" if held else "failed"
-        )
-        return Verdict("planner", assumption, result, region, detail)
-
-    try:
-        listed = kinds.FINDERS[booking.service](region, clock.now())
-        yield verdict(f"It can list {what} and their tags", True, f"{len(listed)} bought by a buyer")
-    except aws.AWS_ERRORS as error:
-        yield verdict(f"It can list {what} and their tags", False, aws.error_text(error))
+    trial, what = Trial("planner", region), "training plans" if booking.training_plan_for else "blocks"
+    yield trial.read(
+        f"It can list {what} and their tags",
+        lambda: f"{len(kinds.FINDERS[booking.service](region, clock.now()))} bought by a buyer",
+    )
 
     earliest = clock.now() + booking.buy_ahead_days * DAY - DAY + timedelta(hours=1)
     wanted = Wanted(
@@ -122,11 +98,14 @@ def _about_place(region: str, booking: Booking) -> Iterator[Verdict]:
     )
     found = search(wanted, [region])
     offers, why = found.offers, "".join(unknown.reason for unknown in found.unknown)
-    yield verdict(f"It can search for {what}", not why, why or f"{len(offers)} offerings")
+    yield trial.verdict(f"It can search for {what}", not why, why or f"{len(offers)} offerings")
     for assumption, holds in (
         ("A search keeps to the dates that it is given", [each.start >= earliest for each in offers]),
         ("Offerings end at 11:30 UTC", [each.end.timetz() == limits.CHANGEOVER for each in offers]),
         ("Fees are readable and in USD", [each.fee > 0 and each.currency == "USD" for each in offers]),
         ("An offering's zone has a known id", [bool(each.zone_id) for each in offers]),
     ):
-        yield verdict(assumption, all(holds) if offers else None, what if offers else "Nothing is on offer.")
+        if offers:
+            yield trial.verdict(assumption, all(holds), what)
+        else:
+            yield trial.untested(assumption, "Nothing is on offer.")

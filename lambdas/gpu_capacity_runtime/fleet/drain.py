@@ -1,10 +1,10 @@
 """Pass on what EC2 and Auto Scaling say about a fleet's instances, and start their drain."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpu_capacity_runtime import aws
+from gpu_capacity_runtime import aws, verifying
 from gpu_capacity_runtime.announce import announce
 from gpu_capacity_runtime.fleet import events
 from gpu_capacity_runtime.parameters import NAME_VARIABLE
@@ -24,22 +24,25 @@ _NEWS = {
 }
 
 
-def handler(event: Mapping[str, Any], _context: object) -> None:
+def handler(event: Mapping[str, Any], _context: object) -> dict[str, Any] | None:
+    if verifying.is_asked(event):
+        return verifying.answer(_verify())
+    _relay(event)
+    return None
+
+
+def _relay(event: Mapping[str, Any]) -> None:
     kind = event["detail-type"]
     instance_id = event["detail"]["EC2InstanceId" if kind == TERMINATING else "instance-id"]
     # EC2's Spot events name no group, so those of the whole account arrive here.
-    reply = aws.client("autoscaling").describe_auto_scaling_instances(InstanceIds=[instance_id])
-    ours = [
-        i for i in reply["AutoScalingInstances"] if i["AutoScalingGroupName"] == os.environ[GROUP_VARIABLE]
-    ]
-    if not ours:
+    if not (instance := _in_our_group(instance_id)):
         return
     name, fleet = os.environ[NAME_VARIABLE], os.environ[FLEET_VARIABLE]
     detail = {
         "fleet": fleet,
         "instance_id": instance_id,
-        "instance_type": ours[0].get("InstanceType"),
-        "availability_zone": ours[0]["AvailabilityZone"],
+        "instance_type": instance.get("InstanceType"),
+        "availability_zone": instance["AvailabilityZone"],
     }
     # After a mere recommendation the instance keeps working, until its replacement is in service.
     failure = None if kind == REBALANCE else _start_drain(instance_id)
@@ -51,6 +54,22 @@ def handler(event: Mapping[str, Any], _context: object) -> None:
             "Check the other instances with: aws ssm describe-instance-information"
         )
         announce(events.DRAIN_FAILED, name, message, detail)
+
+
+def _in_our_group(instance_id: str) -> Mapping[str, Any] | None:
+    reply = aws.client("autoscaling").describe_auto_scaling_instances(InstanceIds=[instance_id])
+    group = os.environ[GROUP_VARIABLE]
+    return next((i for i in reply["AutoScalingInstances"] if i["AutoScalingGroupName"] == group), None)
+
+
+def _verify() -> Iterator[verifying.Verdict]:
+    trial, fleet = verifying.Trial.here("drain"), os.environ[FLEET_VARIABLE]
+    yield trial.read(
+        f"Auto Scaling tells it that an instance is not in fleet {fleet}",
+        lambda: not _in_our_group("i-00000000000000000"),
+    )
+    if DOCUMENT_VARIABLE in os.environ:
+        yield trial.untested(f"It can send the drain command of {fleet}", "Systems Manager has no dry run.")
 
 
 def _start_drain(instance_id: str) -> str | None:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from gpu_capacity_runtime import aws, clock, parameters
+from gpu_capacity_runtime import aws, clock, parameters, verifying
 from gpu_capacity_runtime.announce import METRIC_NAMESPACE, announce
 from gpu_capacity_runtime.hyperpod.events import PLAN_ENDING
 from gpu_capacity_runtime.hyperpod.plans import Plan, describe_plan, is_missing
@@ -19,6 +19,8 @@ EVERY_MINUTES = 15
 MISSING_METRIC = "MissingInstances"
 SETTINGS_FOLDER = "clusters"
 NOTICES_FOLDER = "cluster-notices"
+CLUSTER_VARIABLE, ARN_VARIABLE = "GPU_CAPACITY_CLUSTER", "GPU_CAPACITY_CLUSTER_ARN"
+"""For `verify`. The schedule brings both in its event."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,19 +50,19 @@ def notice_due(plan: Plan, notice_hours: Iterable[int], now: datetime) -> str | 
     return hashlib.sha256(f"{plan.name} {when(leave_at)} {min(due)}".encode()).hexdigest()[:16]
 
 
-def handler(event: Mapping[str, Any], _context: object) -> None:
-    name, cluster_name, now = os.environ[parameters.NAME_VARIABLE], event["cluster"], clock.now()
+def handler(event: Mapping[str, Any], _context: object) -> dict[str, Any] | None:
+    name = os.environ[parameters.NAME_VARIABLE]
+    if verifying.is_asked(event):
+        return verifying.answer(_verify(name, os.environ[CLUSTER_VARIABLE], os.environ[ARN_VARIABLE]))
+    _watch(name, event["cluster"], event["arn"], clock.now())
+    return None
+
+
+def _watch(name: str, cluster_name: str, cluster_arn: str, now: datetime) -> None:
     watched = read(Watched, parameters.load(name, SETTINGS_FOLDER, cluster_name))
-    cluster = _describe_cluster(event["arn"])
-    groups = {
-        group["InstanceGroupName"]: group
-        for key in ("InstanceGroups", "RestrictedInstanceGroups")
-        for group in cluster.get(key, ())
-    }
-    on_plan: dict[str, list[str]] = {}
-    for group_name, group in groups.items():
-        if "TrainingPlanArn" in group:
-            on_plan.setdefault(group["TrainingPlanArn"], []).append(group_name)
+    cluster = _describe_cluster(cluster_arn)
+    groups = _groups_of(cluster)
+    on_plan = _by_plan(groups)
     plans = {arn: plan for arn in on_plan if (plan := describe_plan(arn))}
 
     autoscaled = cluster.get("AutoScaling", {}).get("Mode") == "Enable"
@@ -93,6 +95,34 @@ def handler(event: Mapping[str, Any], _context: object) -> None:
             given.append(key)
             path = parameters.path(name, NOTICES_FOLDER, cluster_name)
             aws.client("ssm").put_parameter(Name=path, Value=json.dumps(given), Type="String", Overwrite=True)
+
+
+def _verify(name: str, cluster_name: str, cluster_arn: str) -> Iterator[verifying.Verdict]:
+    trial = verifying.Trial.here("watcher")
+    watched = read(Watched, parameters.load(name, SETTINGS_FOLDER, cluster_name))
+
+    def groups() -> dict[str, Any]:
+        return _groups_of(_describe_cluster(cluster_arn))
+
+    seen = trial.read(
+        f"It sees every group of {cluster_name}", lambda: watched.counts.keys() <= groups().keys()
+    )
+    yield seen
+    if seen.result == "held" and (on_plan := _by_plan(groups())):
+        yield trial.read(f"It can read the plans of {cluster_name}", lambda: all(map(describe_plan, on_plan)))
+
+
+def _groups_of(cluster: Mapping[str, Any]) -> dict[str, Any]:
+    kinds = ("InstanceGroups", "RestrictedInstanceGroups")
+    return {group["InstanceGroupName"]: group for kind in kinds for group in cluster.get(kind, ())}
+
+
+def _by_plan(groups: Mapping[str, Any]) -> dict[str, list[str]]:
+    on_plan: dict[str, list[str]] = {}
+    for group_name, group in groups.items():
+        if "TrainingPlanArn" in group:
+            on_plan.setdefault(group["TrainingPlanArn"], []).append(group_name)
+    return on_plan
 
 
 def _describe_cluster(arn: str) -> Any:

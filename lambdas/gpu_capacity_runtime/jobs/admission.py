@@ -13,7 +13,7 @@ from gpu_capacity_runtime.jobs import attempts, events, names, request, schedule
 from gpu_capacity_runtime.jobs.kinds import KINDS
 from gpu_capacity_runtime.jobs.quota_filter import rule_out_by_quota
 from gpu_capacity_runtime.jobs.run import Run
-from gpu_capacity_runtime.jobs.settings import JOBS_PATH, DeployedJob, Entry, StoredRequest
+from gpu_capacity_runtime.jobs.settings import JOBS_PATH, DeployedJob, StoredRequest
 from gpu_capacity_runtime.jobs.store import Saved, Store, Turn
 from gpu_capacity_runtime.settings import InputError, Problem, Settings, SettingsError, did_you_mean, read
 from gpu_capacity_runtime.settings.identifiers import Name
@@ -107,8 +107,7 @@ def _prepare(
     kind = KINDS[job.kind]
     if problems := request.override_problems(kind, overrides):
         raise SettingsError(problems, "overrides")
-    listed = map(Entry.from_words, job.entries)
-    entries = [dataclasses.replace(entry, region=entry.region or home_region) for entry in listed]
+    entries = job.entries_from(home_region)
 
     @functools.cache
     def value_of(name: str) -> str:
@@ -118,7 +117,7 @@ def _prepare(
 
     def request_in(region: str) -> dict[str, Any]:
         fill = request.filling(lambda name: region if name == "region" else value_of(name))
-        base = _stored(job.requests_by_region.get(region, job.request))
+        base = load_request(job.requests_by_region.get(region, job.request))
         found = request.checked(kind, request.merged(base, overrides), fill)
         problems = found.problems or list(request.region_problems(found.request, region))
         if not problems and found.request["RoleArn"] not in job.roles:
@@ -141,7 +140,7 @@ def _prepare(
             rule_out_by_quota(store, run, region)
 
 
-def _stored(stored: StoredRequest) -> dict[str, Any]:
+def load_request(stored: StoredRequest) -> dict[str, Any]:
     body = aws.client("s3").get_object(Bucket=stored.bucket, Key=stored.key)["Body"].read()
     return request.merged(json.loads(body), stored.deploy_time)
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from gpu_capacity_runtime import parameters
-from gpu_capacity_runtime.jobs import admission, names, pace, reaper, waking
+from gpu_capacity_runtime import parameters, verifying
+from gpu_capacity_runtime.jobs import admission, names, pace, reaper, verify, waking
 from gpu_capacity_runtime.jobs.run import Run
 from gpu_capacity_runtime.jobs.stepping import Stepper
 from gpu_capacity_runtime.jobs.store import Overtaken, Store
@@ -21,6 +21,8 @@ Event = Mapping[str, Any]
 
 
 def begin(event: Event, _context: object) -> dict[str, Any]:
+    if verifying.is_asked(event):
+        return verifying.answer(verify.as_begin())
     store, started = Store(), datetime.fromisoformat(event["started"])
     run = Run(
         id=names.run_id(event["execution"], started),
@@ -35,6 +37,8 @@ def begin(event: Event, _context: object) -> dict[str, Any]:
 
 
 def advance(event: Event, _context: object) -> dict[str, Any]:
+    if verifying.is_asked(event):
+        return verifying.answer(verify.as_advance(event["jobs"]))
     store, steps = Store(), event["steps"] + 1
     saved = store.run(event["run_id"])
     if not saved:
@@ -62,9 +66,12 @@ def wake(event: Event, _context: object) -> None:
         waking.wake(Store(), run_id)
 
 
-def reap(event: Event, _context: object) -> None:
+def reap(event: Event, context: Any) -> dict[str, Any] | None:
     """On a schedule, and at once for an execution that is aborted."""
+    if verifying.is_asked(event):
+        return verifying.answer(verify.as_reaper(context.invoked_function_arn, event["jobs"]))
     reaper.reap(Store(), only_execution=event.get("detail", {}).get("executionArn"))
+    return None
 
 
 def _region_of(run: Run) -> str:

@@ -7,16 +7,21 @@ from collections.abc import Iterable
 
 from gpu_capacity_runtime import clock
 from gpu_capacity_runtime.account import quotas
-from gpu_capacity_runtime.jobs.kinds import KINDS
+from gpu_capacity_runtime.jobs.kinds import KINDS, KindName
 from gpu_capacity_runtime.jobs.run import Run
+from gpu_capacity_runtime.jobs.settings import Entry
 from gpu_capacity_runtime.jobs.store import Overtaken, QuotaReading, Store
 
 _FRESH_SECONDS = 5 * 60
 
 
+def quota_of(kind: KindName, entry: Entry) -> str:
+    return quotas.quota_name(entry.instance_type, KINDS[kind].quota_use(entry.spot))
+
+
 def rule_out_by_quota(store: Store, run: Run, region: str) -> None:
     wanted = {
-        position: quotas.quota_name(entry.instance_type, KINDS[run.kind].quota_use(entry.spot))
+        position: quota_of(run.kind, entry)
         for position, entry in enumerate(run.entries)
         if entry.region == region and not entry.reserved
     }

@@ -36,7 +36,7 @@ def reap(store: Store, *, only_execution: str | None = None) -> None:
 def _reap_run(store: Store, saved: Saved) -> None:
     run, now = saved.run, int(clock.now().timestamp())
     if not run.outcome:
-        status = _execution_status(run.execution)
+        status = execution_status(run.execution)
         if status == "RUNNING":
             return
         outcome = "stopped" if status == "ABORTED" else "failed"
@@ -52,7 +52,7 @@ def _reap_run(store: Store, saved: Saved) -> None:
         store.forget(run)
 
 
-def _execution_status(arn: str) -> str:
+def execution_status(arn: str) -> str:
     try:
         return str(aws.client("stepfunctions").describe_execution(executionArn=arn)["status"])
     except aws.AWS_ERRORS as error:

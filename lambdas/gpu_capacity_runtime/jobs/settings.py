@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -196,3 +196,8 @@ class DeployedJob(Settings):
     time_zone: str
     roles: tuple[str, ...]
     buyer: str
+
+    def entries_from(self, home_region: str) -> list[Entry]:
+        """Each with its region filled in."""
+        listed = map(Entry.from_words, self.entries)
+        return [replace(entry, region=entry.region or home_region) for entry in listed]
