@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity.fleet.advice.chart import page
 from gpu_capacity.fleet.advice.choice import Choice, Need, account_team_note
 from gpu_capacity.fleet.advice.draft import draft_config, left_out_from

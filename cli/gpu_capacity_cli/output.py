@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_runtime.settings import InputError, to_plain
 
 _WIDTH_WHEN_PIPED = 200

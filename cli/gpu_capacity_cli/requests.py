@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import output
 from gpu_capacity_runtime.buying import desk
 from gpu_capacity_runtime.settings import InputError

@@ -5,7 +5,7 @@ import json
 import pytest
 from botocore.client import BaseClient
 
-from gpu_capacity.account.needs import BucketIn
+from gpu_capacity.config.needs import BucketIn
 from gpu_capacity_cli.doctor import probes
 from gpu_capacity_rehearsal.account.organization import ROOT
 from gpu_capacity_rehearsal.errors import LostReply, Refusal

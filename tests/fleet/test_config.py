@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpu_capacity.account.needs import QuotaRoom
 from gpu_capacity.config.load import load_config
+from gpu_capacity.config.needs import QuotaRoom
 from gpu_capacity.fleet.needs import needs
 from tests.support.cli import run
 from tests.support.files import write

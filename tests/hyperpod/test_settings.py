@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from gpu_capacity.account.needs import QuotaRoom, ZoneGroupOn
+from gpu_capacity.config.needs import QuotaRoom, ZoneGroupOn
 from gpu_capacity.hyperpod.addresses import zone_range
 from gpu_capacity.hyperpod.needs import needs
 from gpu_capacity_runtime.settings import InputError

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from gpu_capacity.account.needs import BucketIn, QuotaRoom
 from gpu_capacity.config.load import load_config
+from gpu_capacity.config.needs import BucketIn, QuotaRoom
 from gpu_capacity.jobs.needs import needs
 from gpu_capacity_rehearsal.jobs.job import choices_of
 from gpu_capacity_runtime.jobs import attempts

@@ -5,7 +5,7 @@ from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.config.assembly import read_configs
 from gpu_capacity.config.document import Document
 from gpu_capacity.config.load import read_config
-from gpu_capacity.config.section import Review
+from gpu_capacity.config.review import Review
 from gpu_capacity_cli import options, output
 from gpu_capacity_runtime import clock
 

@@ -6,7 +6,7 @@ import typer
 from botocore.exceptions import NoRegionError
 
 from gpu_capacity.config.load import Config
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
 from gpu_capacity_cli.doctor.members import Member, members
 from gpu_capacity_cli.doctor.survey import identity, survey

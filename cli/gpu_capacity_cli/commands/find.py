@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from gpu_capacity.catalogue import builtin_catalogue, region_warnings
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import finding, options, output
 from gpu_capacity_cli.finding import Answer, Nearest, Need
 from gpu_capacity_cli.spot import show_spot

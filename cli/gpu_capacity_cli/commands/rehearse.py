@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from gpu_capacity.config.assembly import read_stacks
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
 from gpu_capacity_cli.rehearsal import page, text
 from gpu_capacity_rehearsal import api, scenario

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gpu_capacity.buying.status import status_of
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
 from gpu_capacity_cli.requests import requests_table
 from gpu_capacity_runtime import clock

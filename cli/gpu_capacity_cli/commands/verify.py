@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
 from gpu_capacity_runtime import aws, parameters, verifying
 from gpu_capacity_runtime.buying import desk

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from botocore.exceptions import EndpointConnectionError
 
-from gpu_capacity.account.needs import BlocksIn, BucketIn, PurchasesAllowed, StackSetsAccess, SubnetIn
+from gpu_capacity.config.needs import BlocksIn, BucketIn, PurchasesAllowed, StackSetsAccess, SubnetIn
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.account.findings import Finding, Status
 from gpu_capacity_runtime.wording import counted

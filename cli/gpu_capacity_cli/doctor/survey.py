@@ -7,7 +7,8 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from gpu_capacity.account import needs as need
+from gpu_capacity.account.needs import sized
+from gpu_capacity.config import needs as need
 from gpu_capacity.config.load import Config
 from gpu_capacity_cli.doctor import probes
 from gpu_capacity_runtime import aws
@@ -97,7 +98,7 @@ def stated_quotas(
 ) -> Iterator[Finding]:
     """What `needs` states is a total, so it is not added to what the other topics need."""
     if setup:
-        stated = [need.sized(each, config.full_catalogue) for each in setup.needs]
+        stated = [sized(each, config.full_catalogue) for each in setup.needs]
         yield from (
             verdict.finding
             for verdict in quota_survey.survey(stated, setup.regions or [home_region], clients)
@@ -111,7 +112,7 @@ def derived_quotas(
     by_place: dict[str, list[QuotaNeed]] = collections.defaultdict(list)
     for room in _of(need.QuotaRoom, needs):
         asked = QuotaNeed(regions=(room.region,), **keywords(room, without=("needed_by", "region")))
-        by_place[room.needed_by].append(need.sized(asked, catalogue))
+        by_place[room.needed_by].append(sized(asked, catalogue))
     verdicts = quota_survey.survey((each for place in by_place.values() for each in place), (), clients)
     yield from (verdict.finding for verdict in verdicts)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from html import escape
 from importlib import resources
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity_cli.rehearsal import tables
 from gpu_capacity_rehearsal.report import Report, Row
 from gpu_capacity_runtime.wording import counted, usd

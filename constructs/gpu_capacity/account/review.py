@@ -8,7 +8,7 @@ from gpu_capacity.account.needs import sized
 from gpu_capacity.account.section import AccountSection
 from gpu_capacity.account.statements import MEANINGS
 from gpu_capacity.catalogue import Catalogue, region_warnings
-from gpu_capacity.config.section import Review, Table
+from gpu_capacity.config.review import Review, Table
 from gpu_capacity_runtime.account.quota_rules import demands
 from gpu_capacity_runtime.account.settings import (
     AccountSetup,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpu_capacity.account.needs import Need, OrganizationSharing, RegionOn, SubnetIn
 from gpu_capacity.blocks.section import BlocksSection
+from gpu_capacity.config.needs import Need, OrganizationSharing, RegionOn, SubnetIn
 
 
 def needs(config: BlocksSection, home_region: str) -> Iterator[Need]:

@@ -8,7 +8,7 @@ from typing import Any
 from gpu_capacity.blocks.warnings import booking_launch_warnings, launch_region
 from gpu_capacity.buying.forecast import Forecast, Planned, falling_due
 from gpu_capacity.config.load import Config
-from gpu_capacity.config.section import Review, Table
+from gpu_capacity.config.review import Review, Table
 from gpu_capacity_runtime.settings import Problem
 from gpu_capacity_runtime.wording import usd
 

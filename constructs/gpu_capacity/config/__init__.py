@@ -1,1 +1,1 @@
-"""From a config file to settings, and from settings to stacks. Only `stacks` loads CDK."""
+"""From a config file to settings, and from settings to stacks. Reading one loads no CDK."""

@@ -18,7 +18,7 @@ from gpu_capacity_runtime.settings import InputError, SettingsError, read
 DEFAULT_CONFIG = Path("capacity.yaml")
 MOST_PROBLEMS_SHOWN = 100
 
-# In the order they are built. Each topic has `wiring.build` for its stacks and `review.review` for `check`.
+# In the order they are built. Each topic has `wiring.build`, `review.review` and `needs.needs`.
 _SECTIONS: dict[str, type[Section]] = {
     "account": AccountSection,
     "buying": BuyingSection,

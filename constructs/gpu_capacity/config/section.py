@@ -1,11 +1,9 @@
-"""The top-level keys that every topic shares, and what a topic tells `check`."""
+"""The top-level keys that every topic shares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from gpu_capacity.catalogue import Catalogue, builtin_catalogue
-from gpu_capacity_runtime.settings import Problem, Settings
+from gpu_capacity_runtime.settings import Settings
 from gpu_capacity_runtime.settings.identifiers import AccountId, Email, Name, Region
 
 
@@ -27,22 +25,3 @@ class Section(Settings):
     @property
     def full_catalogue(self) -> Catalogue:
         return builtin_catalogue().extended(self.catalogue)
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Review:
-    """One topic's part of `gpu-capacity check`."""
-
-    warnings: Sequence[Problem] = ()
-    """With paths from the top of the config."""
-    data: dict[str, list[Any]] = field(default_factory=dict)
-    """Top-level keys of the JSON output."""
-    tables: Sequence[Table] = ()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpu_capacity.account.needs import Need, OrganizationSharing, QuotaRoom, SubnetIn, ZoneGroupOn
 from gpu_capacity.config.load import Config
+from gpu_capacity.config.needs import Need, OrganizationSharing, QuotaRoom, SubnetIn, ZoneGroupOn
 from gpu_capacity.fleet import rules
 from gpu_capacity_runtime.account.quotas import Use
 from gpu_capacity_runtime.regions import local_zone_group

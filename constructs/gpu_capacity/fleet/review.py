@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_capacity.catalogue import LIST_PRICE_REGION, Price
 from gpu_capacity.config.load import Config
-from gpu_capacity.config.section import Review, Table
+from gpu_capacity.config.review import Review, Table
 from gpu_capacity.fleet import rules
 from gpu_capacity_runtime.fleet.future import start_problem
 from gpu_capacity_runtime.fleet.settings import Fleet, Reservation

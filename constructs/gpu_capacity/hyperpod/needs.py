@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpu_capacity.account.needs import Need, QuotaRoom, SubnetIn, ZoneGroupOn
+from gpu_capacity.config.needs import Need, QuotaRoom, SubnetIn, ZoneGroupOn
 from gpu_capacity.hyperpod import addresses
 from gpu_capacity.hyperpod.properties import is_spot
 from gpu_capacity.hyperpod.section import HyperPodSection

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from gpu_capacity.config.section import Review, Table
+from gpu_capacity.config.review import Review, Table
 from gpu_capacity.hyperpod import advice
 from gpu_capacity.hyperpod.properties import is_spot
 from gpu_capacity.hyperpod.section import HyperPodSection

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from gpu_capacity.account.needs import BucketIn, Need, QuotaRoom, RegionOn, Reserved, SubnetIn
 from gpu_capacity.config.load import Config
+from gpu_capacity.config.needs import BucketIn, Need, QuotaRoom, RegionOn, Reserved, SubnetIn
 
 
 def needs(config: Config, home_region: str) -> Iterator[Need]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpu_capacity.catalogue import Catalogue
 from gpu_capacity.config.load import Config
-from gpu_capacity.config.section import Review, Table
+from gpu_capacity.config.review import Review, Table
 from gpu_capacity.jobs.settle import Settled
 from gpu_capacity_runtime.wording import counted
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from gpu_capacity.config.section import Table
+from gpu_capacity.config.review import Table
 from gpu_capacity.fleet.advice.layering import Layering
 from gpu_capacity.fleet.advice.rates import TITLES
 
