@@ -73,6 +73,43 @@ def test_the_layering_costs_exactly_what_exhaustive_search_finds(seed, monkeypat
     assert found.total_usd == brute_force(instances, interruptible, prices, terms, (1, 3), block_limit)
 
 
+def plain_flow(instances, on_demand, terms):
+    """The least cost by the textbook's minimum-cost flow: a unit at a time, by Bellman and Ford."""
+    end, peak, arcs = len(instances), max(instances), []
+    room = []  # of each arc; arc ^ 1 is its way back
+    for day, needed in enumerate(instances):
+        ways = [(day + 1, 0, peak - needed), (day + 1, on_demand, needed)]
+        for to, price, most in ways + [(min(day + days, end), days * daily, peak) for days, daily in terms]:
+            arcs += [(day, to, price), (to, day, -price)]
+            room += [most, 0]
+        arcs += [(day + 1, day, 0), (day, day + 1, 0)]  # cover beyond the peak
+        room += [peak * end, 0]
+    total = 0
+    for _ in range(peak):
+        best, before = {0: (0, None)}, None
+        while best != before:
+            before = dict(best)
+            for arc, (start, to, price) in enumerate(arcs):
+                if room[arc] and start in best and (to not in best or best[start][0] + price < best[to][0]):
+                    best[to] = best[start][0] + price, arc
+        total, arc = total + best[end][0], best[end][1]
+        while arc is not None:
+            room[arc], room[arc ^ 1], arc = room[arc] - 1, room[arc ^ 1] + 1, best[arcs[arc][0]][1]
+    return 24 * total
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_demand_too_long_for_exhaustive_search_costs_what_a_plain_flow_finds(seed):
+    rng = random.Random(seed)
+    instances = [count for _ in range(30) for count in [rng.randint(0, 12)] * rng.randint(1, 4)]
+    prices = {"on-demand": 20, SHORT: rng.randint(9, 18), LONG: rng.randint(5, 14)}
+    terms = {SHORT: rng.randint(3, 12), LONG: rng.randint(13, 36)}
+
+    found = cheapest_layering(demand(instances), rates(prices), terms)
+
+    assert found.total_usd == plain_flow(instances, 20, [(terms[plan], prices[plan]) for plan in terms])
+
+
 def test_one_plan_can_serve_a_high_level_early_and_a_low_level_later():
     staggered = demand([1] * 100 + [2] * 265 + [1] * 100)
 

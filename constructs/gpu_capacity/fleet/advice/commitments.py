@@ -4,22 +4,27 @@ Deciding each level of demand alone is not exact, because one commitment can ser
 its term and a low one later. So the midnights are nodes, and as many units as the peak demand flow from
 the first to the last. A unit either jumps a whole term, at a commitment's price, or steps over one day.
 The first steps over a day are free, as many as its demand lies below the peak; the rest pay that day's
-prices, cheapest first. Sending units along successive shortest paths gives the cheapest flow. Each path
-is one search of the days, and there are at most as many paths as the peak has instances: the time grows
-with peak x days x log(days). Demand too short for a term to pay needs no search at all.
+prices, cheapest first. Sending units along successive shortest paths gives the cheapest flow.
+
+There are at most as many paths as the peak has instances, and none when the demand is too short for a term
+to pay. A search need not visit every midnight. On most days one unit more costs what one fewer saves, so the
+midnights on either side are equally near. It visits the spans between the other days, the kinks.
 """
 
 import bisect
 import heapq
 import itertools
+import math
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 Tiers = Sequence[tuple[int, int]]
 """One day's demand without commitments, as (instances, price of each), cheapest first."""
 
-_AHEAD, _BEHIND = -1, -2
+_Jump = tuple[int, int, int]
+"""(from node, to node, index of a term): a commitment taken if forwards, given up if backwards."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,7 @@ def cheapest_commitments(days: Sequence[Tiers], terms: Sequence[Term]) -> Counte
     unsent = network.peak - network.send_without_commitments() if terms else 0
     while unsent:
         unsent -= network.send(network.shortest_path(), unsent)
-    taken = Counter({key: count for ending in network.taken.values() for key, count in ending.items()})
-    return _started_when_needed(taken, network.demand, terms)
+    return _started_when_needed(network.taken, network.demand, terms)
 
 
 def _started_when_needed(
@@ -65,14 +69,13 @@ class _Network:
         self.peak = max(demand, default=0)
         # Prices are scaled up to leave room for a tie-break: fewer commitments, starting sooner.
         scale = (self.peak + 1) * (self.end + 1) ** 2
-        self.prices = [term.price * scale + 1 for term in terms]
         dearest = max((price for tiers in days for _, price in tiers), default=0)
-        self.terms = [
-            (index, term.days, self.prices[index])
+        self.terms = {
+            index: Term(term.days, term.price * scale + 1)
             for index, term in enumerate(terms)
             if term.price < dearest * term.days
-        ]
-        """Those that could ever pay."""
+        }
+        """Those that could ever pay. Each costs one more for every day that it starts later."""
         # For each day, (flow up to which a price holds, that price). Flow below 0 is cover beyond the peak.
         self.steps: list[list[tuple[int, int]]] = []
         for tiers, needed in zip(days, demand, strict=True):
@@ -80,118 +83,140 @@ class _Network:
             for count, price in tiers:
                 steps.append((steps[-1][0] + count, price * scale))
             self.steps.append(steps)
+        self.taken: Counter[tuple[int, int]] = Counter()
         self.flow = [0] * self.end
-        # For each day, the price of one more unit and of one fewer, and for how many units each holds.
-        self.ahead, self.room_ahead = [0] * self.end, [0] * self.end
-        self.behind, self.room_behind = [0] * self.end, [0] * self.end
-        self.taken: defaultdict[int, dict[tuple[int, int], int]] = defaultdict(dict)
-        """Commitments by the node at which they end."""
-        self.potential = [0] * (self.end + 1)
-        self.beyond_reach = (self.end + 1) * (self.end + max(self.prices, default=0))
-
-    def _reprice(self, day: int) -> None:
-        flow = self.flow[day]
-        lower = min(flow, 0) - self.peak - 1
-        self.room_ahead[day] = 0
-        for upper, price in self.steps[day]:
-            if lower < flow <= upper:
-                self.behind[day], self.room_behind[day] = -price, flow - lower
-            if flow < upper:
-                self.ahead[day], self.room_ahead[day] = price, upper - flow
-                return
-            lower = upper
+        self.lower, self.upper = [0] * self.end, [0] * self.end
+        """The nearest flows at which each day's price changes."""
+        self.kinks: dict[int, tuple[int, int]] = {}
+        """The days whose flow is at such a change: what one unit fewer saves, and what one more costs."""
+        self.worth = [0] * self.end
+        """The difference in potential across each day. Less these, no move has a negative price."""
+        self.slopes: dict[int, list[int]] = {}
+        """For each term. Their running sum is its price less the worth of its days, by its first day."""
 
     def send_without_commitments(self) -> int:
         """Start with all the units of the top levels, where no term would pay, and say how many they are."""
 
-        def spent_by_each_node(unit: int) -> list[int]:
-            prices = (next(price for upper, price in steps if unit <= upper) for steps in self.steps)
-            return [0, *itertools.accumulate(prices)]
+        def prices_of(unit: int) -> list[int]:
+            return [next(price for upper, price in steps if unit <= upper) for steps in self.steps]
 
         def a_term_pays(unit: int) -> bool:
-            spent = spent_by_each_node(unit)
+            spent = [0, *itertools.accumulate(prices_of(unit))]
             return any(
-                spent[min(start + days, self.end)] - spent[start] > price + start
-                for _, days, price in self.terms
+                spent[min(start + term.days, self.end)] - spent[start] > term.price + start
+                for term in self.terms.values()
                 for start in range(self.end)
             )
 
         sent = bisect.bisect(range(1, self.peak + 1), False, key=a_term_pays)
-        self.flow, self.potential = [sent] * self.end, spent_by_each_node(sent)
-        for day in range(self.end):
-            self._reprice(day)
+        if sent < self.peak:
+            self.flow = [sent] * self.end
+            self.slopes = {index: [term.price] + [1] * self.end for index, term in self.terms.items()}
+            for day, price in enumerate(prices_of(sent)):
+                self._reprice(day)
+                self._add_worth(day, price)
         return sent
 
-    def shortest_path(self) -> list[tuple[int, int, int]]:
-        """Dijkstra's, as (from, to, kind). A kind of 0 or more is a term: taken forwards, given up backwards.
-
-        The potentials keep every price that it sees at 0 or more. Most are 0, and those skip the heap.
-        """
-        end, potential, terms, taken = self.end, self.potential, self.terms, self.taken
-        ahead, behind, room_ahead = self.ahead, self.behind, self.room_ahead
-        distance = [self.beyond_reach] * (end + 1)
-        came_from, came_by = [0] * (end + 1), [0] * (end + 1)
-        distance[0] = reached = 0
-        nearest = [0]
-        offered: list[int] = []
-        further: list[tuple[int, int]] = []
+    def shortest_path(self) -> list[_Jump]:
+        """Dijkstra's, over the spans. Before, between and after its jumps, the path steps over days."""
+        kinks = sorted(self.kinks)
+        last, moves_from = len(kinks), self._moves(kinks)
+        distance: list[float] = [0] + [math.inf] * last
+        came_by: dict[int, tuple[int, _Jump | None]] = {}
+        waiting = [(0, 0)]
         while True:
-            if nearest:
-                node = nearest.pop()
-            else:
-                # Only now, since most of the offers have been bettered meanwhile and never need the heap.
-                for to in offered:
-                    if distance[to] > reached:
-                        heapq.heappush(further, (distance[to], to))
-                offered.clear()
-                reached, node = heapq.heappop(further)
-                while reached != distance[node]:
-                    reached, node = heapq.heappop(further)
-            if node == end:
+            reached, span = heapq.heappop(waiting)
+            if span == last:
                 break
-            here = reached + potential[node]
-            # The four kinds of step are spelled out: a call for each would double the time.
-            for kind, days, price in terms:
-                to = node + days if node + days < end else end
-                if (cost := here + price + node - potential[to]) < distance[to]:
-                    distance[to], came_from[to], came_by[to] = cost, node, kind
-                    (nearest if cost == reached else offered).append(to)
-            if node in taken:
-                for to, kind in taken[node]:
-                    if (cost := here - self.prices[kind] - to - potential[to]) < distance[to]:
-                        distance[to], came_from[to], came_by[to] = cost, node, kind
-                        (nearest if cost == reached else offered).append(to)
-            to = node - 1
-            if node and distance[to] > reached and (cost := here + behind[to] - potential[to]) < distance[to]:
-                distance[to], came_from[to], came_by[to] = cost, node, _BEHIND
-                (nearest if cost == reached else offered).append(to)
-            to = node + 1
-            if room_ahead[node] and (cost := here + ahead[node] - potential[to]) < distance[to]:
-                distance[to], came_from[to], came_by[to] = cost, node, _AHEAD
-                (nearest if cost == reached else offered).append(to)
-        self.potential = [
-            old + (new if new < reached else reached) for old, new in zip(potential, distance, strict=True)
-        ]
+            if reached == distance[span]:
+                for price, to, jump in moves_from(span):
+                    if (total := reached + price) < distance[to]:
+                        distance[to], came_by[to] = total, (span, jump)
+                        heapq.heappush(waiting, (total, to))
+        gains = [int(each) if each < reached else reached for each in distance]
+        for day, (before, after) in zip(kinks, itertools.pairwise(gains), strict=True):
+            if after != before:
+                self._add_worth(day, after - before)
         path = []
-        while node:
-            path.append((came_from[node], node, came_by[node]))
-            node = came_from[node]
-        return path
+        while span:
+            span, jump = came_by[span]
+            if jump:
+                path.append(jump)
+        return path[::-1]
 
-    def send(self, path: Sequence[tuple[int, int, int]], most: int) -> int:
+    def send(self, path: Sequence[_Jump], most: int) -> int:
         """Send as many units as the path carries at its price, and say how many."""
-        for start, to, kind in path:
-            if kind < 0:
-                most = min(most, self.room_ahead[start] if kind == _AHEAD else self.room_behind[to])
-            elif to < start:
-                most = min(most, self.taken[start][to, kind])
-        for start, to, kind in path:
-            first, change = (start, most) if start < to else (to, -most)
-            if kind < 0:
-                self.flow[first] += change
-                self._reprice(first)
-                continue
-            ending = self.taken[max(start, to)]
-            if count := ending.pop((first, kind), 0) + change:
-                ending[first, kind] = count
+        flow, lower, upper = self.flow, self.lower, self.upper
+        nodes = [0, *(node for start, to, _ in path for node in (start, to)), self.end]
+        walks = list(zip(nodes[::2], nodes[1::2], strict=True))
+        for start, to in walks:
+            ahead = map(operator.sub, upper[start:to], flow[start:to])
+            behind = map(operator.sub, flow[to:start], lower[to:start])
+            most = min((most, *ahead, *behind))
+        most = min((most, *(self.taken[to, index] for start, to, index in path if to < start)))
+        for start, to in walks:
+            change = most if start < to else -most
+            for day in range(min(start, to), max(start, to)):
+                flow[day] += change
+                if day in self.kinks or not lower[day] < flow[day] < upper[day]:
+                    self._reprice(day)
+        for start, to, index in path:
+            self.taken[min(start, to), index] += most if start < to else -most
+        self.taken = +self.taken
         return most
+
+    def _moves(self, kinks: Sequence[int]) -> Callable[[int], Iterator[tuple[int, int, _Jump | None]]]:
+        """The moves from a span, as (price less worth, to which span, by which jump if it is no step)."""
+        end, worth = self.end, self.worth
+        firsts = [0, *(day + 1 for day in kinks), end + 1]
+        terms = [
+            (index, term.days, [*itertools.accumulate(self.slopes[index])])
+            for index, term in self.terms.items()
+        ]
+        to_give_up = defaultdict(list)
+        for start, index in self.taken:
+            to = min(start + self.terms[index].days, end)
+            to_give_up[bisect.bisect_left(kinks, to)].append(
+                (0, bisect.bisect_left(kinks, start), (to, start, index))
+            )
+
+        def moves_from(span: int) -> Iterator[tuple[int, int, _Jump | None]]:
+            day = kinks[span]
+            yield self.kinks[day][1] - worth[day], span + 1, None
+            if span:
+                day = kinks[span - 1]
+                yield worth[day] - self.kinks[day][0], span - 1, None
+            yield from to_give_up.get(span, ())
+            for index, days, prices in terms:
+                first, beyond = firsts[span], firsts[span + 1]
+                to = bisect.bisect_left(kinks, first + days)
+                # Of the commitments that join the same two spans, only the cheapest can be on the path.
+                while first < beyond:
+                    stop = min(beyond, firsts[to + 1] - days) if to < len(kinks) else beyond
+                    price = min(prices[first:stop])
+                    start = prices.index(price, first)
+                    yield price, to, (start, min(start + days, end), index)
+                    first, to = stop, to + 1
+
+        return moves_from
+
+    def _reprice(self, day: int) -> None:
+        flow = self.flow[day]
+        self.lower[day], saves = flow - self.peak, None
+        self.kinks.pop(day, None)
+        for upper, price in self.steps[day]:
+            if upper < flow:
+                self.lower[day] = upper
+            elif upper == flow:
+                saves = price
+            else:
+                self.upper[day] = upper
+                if saves is not None:
+                    self.kinks[day] = saves, price
+                return
+
+    def _add_worth(self, day: int, more: int) -> None:
+        self.worth[day] += more
+        for index, slopes in self.slopes.items():
+            slopes[max(0, day + 1 - self.terms[index].days)] -= more
+            slopes[day + 1] += more
