@@ -2,11 +2,16 @@
 
 Give the resource its settings as one `Settings` property of JSON, because CloudFormation turns numbers and
 booleans into text. A request may arrive twice, so the work must be safe to repeat.
+
+Lambda runs a handler again, a minute later, if it raises or times out. By then CloudFormation may have acted
+on an answer and rolled back, and the repeat would make something that no stack owns. So work that runs out of
+time is stopped, and the answer is the last thing that a handler does.
 """
 
 import functools
 import json
 import logging
+import signal
 import threading
 import urllib.request
 from collections.abc import Callable, Mapping
@@ -25,13 +30,16 @@ CHECK_ACTIONS = ("cloudformation:DescribeStacks",)  # what `check` needs, on the
 SECONDS_TO_ANSWER = 10
 MOST_BYTES = 4096  # CloudFormation refuses a longer answer
 _SEND_ATTEMPTS = 4
-_OUT_OF_TIME = "Timed out, because AWS did not answer in time. Deploy again."
 
 log = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
     """Fails the deploy. The message is shown as it is, so it gives the cause and the fix."""
+
+
+class _OutOfTime(BaseException):
+    """Not an `Exception`, which the work, or botocore's retries, would catch."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +79,7 @@ def answers(work: Work) -> Handler:
     def handler(event: Mapping[str, Any], context: Any) -> None:
         reply = _Reply(event)
         seconds = context.get_remaining_time_in_millis() / 1000 - SECONDS_TO_ANSWER
-        watchdog = threading.Timer(seconds, lambda: reply.send(reply.failure(_OUT_OF_TIME)))
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            reply.send(_outcome(work, reply))
-        finally:
-            watchdog.cancel()
+        reply.send(_outcome(work, reply, seconds))
 
     return handler
 
@@ -124,14 +126,37 @@ def send(url: str, body: bytes) -> None:
     urllib.request.urlopen(request, timeout=4).close()
 
 
-def _outcome(work: Work, reply: "_Reply") -> bytes:
+def _outcome(work: Work, reply: "_Reply", seconds: float) -> bytes:
     try:
-        return reply.success(work(reply.request) or Answer())
+        return reply.success(_within(seconds, work, reply.request) or Answer())
+    except _OutOfTime:
+        return reply.failure("Timed out, because AWS did not answer in time. Deploy again.")
     except (Refusal, InputError) as error:
         return reply.failure(str(error))
     except Exception as error:
         log.exception("The custom resource failed")
         return reply.failure(aws.error_text(error))
+
+
+def _within(seconds: float, work: Work, request: Request) -> Answer | None:
+    """By a signal: a thread that was left behind would go on when Lambda thaws it for the next request."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        return work(request)  # not Lambda, but a rehearsal on Windows or the like
+    is_working = True
+
+    def interrupt(*_: object) -> None:
+        if is_working:
+            raise _OutOfTime
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        # Then every second, since the way out may wait too, as for a pool's threads.
+        signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001), 1)
+        return work(request)
+    finally:
+        is_working = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def _is_rolling_back(stack_id: str) -> bool | None:
@@ -145,12 +170,8 @@ def _is_rolling_back(stack_id: str) -> bool | None:
 
 
 class _Reply:
-    """Sends the first outcome that it is given, from whichever thread, and drops any other."""
-
     def __init__(self, event: Mapping[str, Any]) -> None:
         self._event = event
-        self._lock = threading.Lock()
-        self._answered = False
         self.request = Request(
             kind=event["RequestType"],
             properties=event.get("ResourceProperties", {}),
@@ -179,16 +200,12 @@ class _Reply:
         return json.dumps(echoed | own | rest).encode()
 
     def send(self, body: bytes) -> None:
-        with self._lock:
-            if self._answered:
+        for attempt in range(1, _SEND_ATTEMPTS):
+            try:
+                send(self._event["ResponseURL"], body)
                 return
-            self._answered = True
-            for attempt in range(1, _SEND_ATTEMPTS):
-                try:
-                    send(self._event["ResponseURL"], body)
-                    return
-                except OSError as error:
-                    log.warning("CloudFormation did not take the answer: %s", error)
-                    clock.sleep(attempt / 2)
-            # If this one fails too, Lambda runs the handler again.
-            send(self._event["ResponseURL"], body)
+            except OSError as error:
+                log.warning("CloudFormation did not take the answer: %s", error)
+                clock.sleep(attempt / 2)
+        # If this one fails too, Lambda runs the handler again, while CloudFormation still waits.
+        send(self._event["ResponseURL"], body)

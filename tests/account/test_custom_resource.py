@@ -2,7 +2,9 @@
 
 import http.server
 import json
+import signal
 import threading
+import time
 import types
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_capacity_rehearsal.errors import Refusal as AwsRefusal
-from gpu_capacity_runtime import clock, custom_resource
+from gpu_capacity_runtime import aws, clock, custom_resource
 from gpu_capacity_runtime.account import opt_in, quota_handlers, quota_survey, region_handlers
 from gpu_capacity_runtime.custom_resource import Answer, Refusal, answers, check
 from tests.account.support import JAKARTA, failing, rehearsed, stack_status
@@ -69,13 +71,9 @@ def test_a_check_passes_once_and_keeps_its_physical_id(sent, which, kind):
 @pytest.mark.parametrize("which", HANDLERS)
 @pytest.mark.parametrize(("on_failure", "status"), [("fail", "FAILED"), ("warn", "SUCCESS")])
 @pytest.mark.parametrize("path", ["exception", "time-out"])
-def test_a_check_answers_an_exception_and_a_time_out(monkeypatch, which, on_failure, status, path):
-    sent, answered = [], threading.Event()
-    monkeypatch.setattr(
-        custom_resource, "send", lambda _, body: (sent.append(json.loads(body)), answered.set())
-    )
-    hang = lambda *_: answered.wait(30) and []  # noqa: E731
-    monkeypatch.setattr(*HANDLERS[which][2], hang if path == "time-out" else raising(KeyError("oops")))
+def test_a_check_answers_an_exception_and_a_time_out(sent, monkeypatch, which, on_failure, status, path):
+    trouble = (lambda *_: time.sleep(30)) if path == "time-out" else raising(KeyError("oops"))
+    monkeypatch.setattr(*HANDLERS[which][2], trouble)
 
     ask(which, "Create", seconds=0.01 if path == "time-out" else 300, OnFailure=on_failure)
 
@@ -83,6 +81,26 @@ def test_a_check_answers_an_exception_and_a_time_out(monkeypatch, which, on_fail
     assert answer["Status"] == status
     said = answer.get("Reason") or answer["Data"]["Report"]
     assert ("Timed out" if path == "time-out" else "KeyError: 'oops'") in said
+
+
+@pytest.mark.parametrize("hangs_in", ["a call", "calls side by side"])
+def test_work_that_runs_out_of_time_is_stopped_so_that_lambda_does_not_run_it_again(sent, hangs_in):
+    """After a time-out of its own, Lambda would repeat a Create that CloudFormation has since rolled back."""
+    over, went_on = threading.Event(), []
+
+    def hang(_):
+        went_on.append(over.wait(8))
+
+    def hang_side_by_side(_):
+        aws.at_once(hang, [1, 2])
+
+    answers(hang if hangs_in == "a call" else hang_side_by_side)(event("Create"), context(0.2))
+    before_it_returned = list(went_on)
+    over.set()
+
+    assert [answer["Status"] for answer in sent] == ["FAILED"]
+    assert not before_it_returned
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 
 @pytest.mark.parametrize("which", HANDLERS)

@@ -3,7 +3,7 @@
 import json
 import pkgutil
 import re
-import threading
+import time
 import types
 
 import pytest
@@ -70,8 +70,7 @@ class BrokenAws:
     """Every client, and the bucket that takes the answers."""
 
     def __init__(self, trouble):
-        self.trouble, self.was_called = trouble, False
-        self.answers, self._answered = [], threading.Event()
+        self.trouble, self.was_called, self.answers = trouble, False, []
 
     def __getattr__(self, operation):
         def call(*_, **__):
@@ -79,20 +78,19 @@ class BrokenAws:
             if self.trouble == "refusal":
                 raise ClientError({"Error": {"Code": "AccessDenied", "Message": "No."}}, operation)
             if self.trouble == "time-out":
-                self._answered.wait(30)
+                time.sleep(30)
             raise KeyError("oops")
 
         return call
 
     def receive(self, _url, body):
         self.answers.append(json.loads(body))
-        self._answered.set()
 
 
 @pytest.mark.parametrize("trouble", ["refusal", "exception", "time-out", "no properties"])
 @pytest.mark.parametrize("kind", ["Create", "Update", "Delete"])
 def test_each_handler_answers_once(served, monkeypatch, kind, trouble):
-    seconds = custom_resource.SECONDS_TO_ANSWER + (0.02 if trouble == "time-out" else 300)
+    seconds = custom_resource.SECONDS_TO_ANSWER + (0.2 if trouble == "time-out" else 300)
     context = types.SimpleNamespace(get_remaining_time_in_millis=lambda: seconds * 1000)
     monkeypatch.setattr(clock, "sleep", lambda _: None)
     reached = []
