@@ -23,6 +23,11 @@ WEEK = {
     "purchase": "auto",
 }
 WEEKS_FEE = "9119.04"
+PLAN = {
+    "instance_type": "ml.p4d.24xlarge",
+    "training_plan_for": "training-job",
+    "max_usd_per_instance_hour": 30,
+}
 
 
 def booking(**changes):

@@ -5,18 +5,12 @@ import pytest
 from gpu_capacity import InputError
 from gpu_capacity_rehearsal.scenario import Scenario
 from gpu_capacity_rehearsal.world import World
-from tests.buying.scene import NAME, REGION, START, WEEK, Scene
+from tests.buying.scene import NAME, PLAN, REGION, START, WEEK, Scene
 from tests.support.calls import assert_calls_allowed
 from tests.support.clean import assert_clean, definitions
 from tests.support.cli import run
 from tests.support.files import write
 from tests.support.synth import synth_stack
-
-PLAN = {
-    "instance_type": "ml.p4d.24xlarge",
-    "training_plan_for": "training-job",
-    "max_usd_per_instance_hour": 30,
-}
 
 
 def buyer_with(bookings, id="Buyer", **settings):

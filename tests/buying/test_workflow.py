@@ -5,15 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from gpu_capacity_runtime.buying.deployed import load_buyer
-from tests.buying.scene import NAME, REGION, WEEKS_FEE
+from tests.buying.scene import NAME, PLAN, REGION, WEEKS_FEE, Scene
 
 BACK_TO_BACK = {"repeat_every_days": 7, "last_start": "2027-01-18", "buy_ahead_days": 28}
 FALLBACK = [{"instance_type": "p5.48xlarge", "instance_count": 1, "max_usd_per_instance_hour": 50}]
-PLAN = {
-    "instance_type": "ml.p4d.24xlarge",
-    "training_plan_for": "training-job",
-    "max_usd_per_instance_hour": 30,
-}
 
 
 def test_a_slot_is_bought_once_and_tagged(scene):
@@ -59,6 +54,24 @@ def test_a_purchase_whose_reply_is_lost_is_sent_once_and_found_by_its_tag(scene)
     assert len(s.world.cloud.calls("PurchaseCapacityBlock")) == 1
     assert [p["state"] for p in s.status["purchases"]] == ["paid"]
     assert not s.alerts()
+
+
+@pytest.mark.parametrize(
+    "edit", [Scene.unbook, lambda s: s.book(purchase="dry-run")], ids=["gone", "dry run"]
+)
+def test_a_claim_is_not_sent_once_its_booking_has_stopped_buying(scene, edit):
+    s = scene()
+    s.book()
+
+    def a_deploy_comes_between(call, proceed):
+        if call.operation == "PutEvents" and call.params["Entries"][0]["DetailType"] == "Purchase Claimed":
+            edit(s)
+        return proceed()
+
+    s.world.cloud.wrap(a_deploy_comes_between)
+
+    assert not s.wait(hours=1).bought
+    assert [claim.state for claim in load_buyer(NAME).ledger.read().claims] == ["expired"]
 
 
 def test_a_failed_payment_alerts_and_the_slot_is_bought_again(scene):

@@ -39,6 +39,11 @@ class DeployedBuyer(Settings):
             if name in found
         }
 
+    def booking(self, name: str) -> Booking | None:
+        """In one call, where `bookings` takes one for every ten."""
+        found = parameters.load(self.name, BOOKINGS_PATH, name) if name in self.booking_names else None
+        return None if found is None else _booking(json.dumps(found), self.region)
+
 
 @functools.lru_cache(maxsize=512)  # every step of a run reads the same bookings again
 def _booking(text: str, home_region: str) -> Booking:

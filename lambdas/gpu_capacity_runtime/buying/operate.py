@@ -64,7 +64,7 @@ def last_stretch(buyer: DeployedBuyer, reference: str) -> Claim:
 def extend(buyer: DeployedBuyer, by: str, reference: str, days: int, start: datetime) -> str:
     """Ask the workflow for an extension. `start` is the end that the person saw, so a repeat adds nothing."""
     claim, now = last_stretch(buyer, reference), clock.now()
-    booking = buyer.bookings().get(claim.booking)
+    booking = buyer.booking(claim.booking)
     slot = one_off_slot(claim.booking, reference, start, limits.block_days(days))
     if claim.offer.end != start:
         raise InputError(f"{reference} now ends at {when(claim.offer.end)}. Nothing more was asked for.")

@@ -39,8 +39,7 @@ def purchase_once(buyer: DeployedBuyer, claim_id: str) -> None:
     claim, head = ledger.claim(claim_id), ledger.head()
     if not claim or not head or due.paused(buyer.settings, head):
         return
-    bookings = buyer.bookings()
-    if not (booking := bookings.get(claim.booking)) or booking.purchase == "dry-run":
+    if not (booking := buyer.booking(claim.booking)) or booking.purchase == "dry-run":
         return
     kind = KINDS[claim.offer.kind]
     client = aws.client(kind.service, claim.offer.region, attempts=ATTEMPTS)
@@ -61,7 +60,7 @@ def purchase_once(buyer: DeployedBuyer, claim_id: str) -> None:
         return replace(stored, state=outcome.state, references=outcome.references, note=outcome.note)
 
     if answered := _change(ledger, claim_id, as_answered):
-        Notices(buyer, bookings).about_claim(answered)
+        Notices(buyer, {claim.booking: booking}).about_claim(answered)
 
 
 def _as_sent(claim: Claim) -> Claim | None:
