@@ -17,7 +17,9 @@ AWS_ERRORS = (ClientError, BotoCoreError)
 MODELS_FOLDER = "aws_models"
 _MODELS = Path(__file__).parent.parent / MODELS_FOLDER
 _MOST_THREADS = 16
-_THROTTLING = ("Throttl", "RequestLimitExceeded", "TooManyRequests")
+THROTTLED = ("RequestLimitExceeded", "ThrottlingException")
+"""How EC2 and SageMaker turn a call away before they act on it. A purchase's money is freed on these."""
+_SOUNDS_THROTTLED = (*THROTTLED, "Throttl", "TooManyRequests")  # part of any service's code; enough to retry
 
 _creating = threading.Lock()  # botocore's clients are thread-safe; creating them is not
 
@@ -85,7 +87,7 @@ def may_pass(error: BaseException) -> bool:
     if not isinstance(error, ClientError):
         return True
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    return status >= 500 or any(word in error_code(error) for word in _THROTTLING)
+    return status >= 500 or any(word in error_code(error) for word in _SOUNDS_THROTTLED)
 
 
 def error_text(error: BaseException) -> str:

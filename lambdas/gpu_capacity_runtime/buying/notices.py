@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.announce import EventType, announce
 from gpu_capacity_runtime.buying import events
 from gpu_capacity_runtime.buying.deployed import DeployedBuyer
@@ -16,7 +17,7 @@ from gpu_capacity_runtime.settings import keywords
 from gpu_capacity_runtime.wording import usd, when
 
 # Refusals that the next run gets past by itself.
-_PASSING_REFUSALS = ("InvalidCapacityBlock", "RequestLimitExceeded", "Throttling", "ResourceNotFound")
+_PASSING_REFUSALS = (*aws.THROTTLED, "InvalidCapacityBlock", "ResourceNotFound")
 _NOT_KNOWN_TO_BE_BOUGHT = ("unknown", "released", "refused", "failed")
 
 

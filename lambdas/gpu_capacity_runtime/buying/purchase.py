@@ -18,20 +18,22 @@ from gpu_capacity_runtime.buying.records import Claim
 ATTEMPTS = 1
 """AWS takes no idempotency token for a purchase, so botocore must not retry."""
 _WRITE_TRIES = 5
-# After any other error, or none, AWS may have sold.
+# Besides throttling. After any other error, or none, AWS may have sold.
 _DEFINITE_REFUSAL = re.compile(
     r"InvalidCapacityBlock(Extension)?OfferingId\.?(Expired|NotFound|Malformed)"
     r"|InvalidCapacityReservationId\.(NotFound|Malformed)"
     r"|UnauthorizedOperation|AuthFailure|OptInRequired|PendingVerification"
-    r"|InvalidParameterValue|InvalidParameterCombination|RequestLimitExceeded"
-    r"|AccessDeniedException|ValidationException|ThrottlingException|ResourceNotFound|ResourceLimitExceeded"
+    r"|InvalidParameterValue|InvalidParameterCombination"
+    r"|AccessDeniedException|ValidationException|ResourceNotFound|ResourceLimitExceeded"
 )
 
 log = logging.getLogger(__name__)
 
 
 def is_definite_refusal(error: Exception) -> bool:
-    return isinstance(error, ParamValidationError) or bool(_DEFINITE_REFUSAL.fullmatch(aws.error_code(error)))
+    code = aws.error_code(error)
+    is_known = code in aws.THROTTLED or bool(_DEFINITE_REFUSAL.fullmatch(code))
+    return is_known or isinstance(error, ParamValidationError)
 
 
 def purchase_once(buyer: DeployedBuyer, claim_id: str) -> None:

@@ -11,7 +11,7 @@ from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.jobs.settings import Entry
 from gpu_capacity_runtime.regions import enable_command, looks_disabled
 
-_THROTTLES = ("ThrottlingException", "Throttling", "TooManyRequestsException", "RequestLimitExceeded")
+_THROTTLES = (*aws.THROTTLED, "Throttling", "TooManyRequestsException")
 _DENIALS = ("AccessDenied", "AccessDeniedException", "UnrecognizedClientException")
 _INVALID = ("ValidationException", "ValidationError", "ResourceNotFound", "ParamValidationError")
 _QUOTA = re.compile(
