@@ -59,14 +59,19 @@ def cached_client(service: str, region: str | None, attempts: int) -> Any:
     return session().create_client(service, region_name=region, config=config)
 
 
-def pages(call: Callable[..., Any], key: str, token: str = "NextToken", **request: Any) -> Iterator[Any]:
-    """The items under `key` on every page. An empty page may still have a next one."""
+def pages(
+    call: Callable[..., Any], key: str, token: str = "NextToken", sent_as: str | None = None, **request: Any
+) -> Iterator[Any]:
+    """The items under `key` on every page. An empty page may still have a next one.
+
+    `sent_as` is the token's name in a request, where that is not its name in a reply.
+    """
     while True:
         page = call(**request)
         yield from page.get(key, ())
         if not page.get(token):
             return
-        request["ExclusiveStartKey" if token == "LastEvaluatedKey" else token] = page[token]
+        request[sent_as or token] = page[token]
 
 
 def at_once(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

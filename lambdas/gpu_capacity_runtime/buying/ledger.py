@@ -101,6 +101,7 @@ class Ledger:
             aws.client("dynamodb").query,
             "Items",
             token="LastEvaluatedKey",
+            sent_as="ExclusiveStartKey",
             TableName=self.table,
             KeyConditionExpression="#partition = :partition AND begins_with(#key, :prefix)",
             ExpressionAttributeNames={"#partition": PARTITION_KEY, "#key": SORT_KEY},
