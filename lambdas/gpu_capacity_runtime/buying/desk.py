@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 _TRIES = 3
 _START_A_RUN = ("approve", "resume", "resolve", "extend")
+_UNKNOWN_ACTION = "This deployment does not know that request. Deploy the version that you run."
 
 
 def call(buyer: str, job: str, asked: Json) -> Json:
@@ -59,7 +60,7 @@ def _approve(buyer: DeployedBuyer, by: str, asked: Json) -> Json:
             return {"requests": approvals.decide(buyer, by, ids, "approved")}
         case {"action": "reject", "requests": list(ids), "reason": str(reason)}:
             return {"requests": approvals.decide(buyer, by, ids, "rejected", reason)}
-    raise InputError("This deployment does not know that request. Deploy the version that you run.")
+    raise InputError(_UNKNOWN_ACTION)
 
 
 def _operate(buyer: DeployedBuyer, by: str, asked: Json) -> Json:
@@ -72,7 +73,7 @@ def _operate(buyer: DeployedBuyer, by: str, asked: Json) -> Json:
             return {"message": operations.resolve(buyer, by, claim, bought=bought)}
         case {"action": "extend", "reference": str(reference), "days": int(days), "start": str(start)}:
             return {"message": operations.extend(buyer, by, reference, days, moment(start))}
-    raise InputError("This deployment does not know that request. Deploy the version that you run.")
+    raise InputError(_UNKNOWN_ACTION)
 
 
 def _answer(event: Json, act: Callable[[DeployedBuyer, str, Json], Json]) -> Json:

@@ -8,7 +8,17 @@ from typing import Any, TypeVar
 
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.buying.layout import EXPIRY, PARTITION_KEY, SORT_KEY
-from gpu_capacity_runtime.buying.records import FORMAT, Claim, Head, Record, SlotRecord, slot_key
+from gpu_capacity_runtime.buying.records import (
+    CLAIM_KEYS,
+    FORMAT,
+    HEAD_KEY,
+    SLOT_KEYS,
+    Claim,
+    Head,
+    Record,
+    SlotRecord,
+    slot_key,
+)
 from gpu_capacity_runtime.settings import InputError, read, to_plain
 
 R = TypeVar("R", bound=Record)
@@ -39,19 +49,19 @@ class Ledger:
 
     def read(self) -> Reading:
         # The head comes first: a claim that the query misses has then changed the head that we hold.
-        return Reading(self.head(), tuple(self._all(Claim, "claim#")))
+        return Reading(self.head(), tuple(self._all(Claim, CLAIM_KEYS)))
 
     def head(self) -> Head | None:
-        return self._get(Head, "head")
+        return self._get(Head, HEAD_KEY)
 
     def claim(self, id: str) -> Claim | None:
-        return self._get(Claim, f"claim#{id}")
+        return self._get(Claim, CLAIM_KEYS + id)
 
     def slot(self, booking: str, slot: str) -> SlotRecord | None:
         return self._get(SlotRecord, slot_key(booking, slot))
 
     def slots(self, booking: str | None = None) -> list[SlotRecord]:
-        return self._all(SlotRecord, slot_key(booking, "") if booking else "slot#")
+        return self._all(SlotRecord, slot_key(booking, "") if booking else SLOT_KEYS)
 
     def write(self, record: R, *with_it: Record) -> R:
         """Store all of the records or none, each only if it is unchanged since it was read."""

@@ -11,6 +11,8 @@ MOST_INSTANCES_ON_A_DATE = 256
 PLAN_COUNTS = (1, 2, 4, 8, 16, 32, 64)
 CHANGEOVER = time(11, 30, tzinfo=UTC)
 """When every block ends, and so when a booked one starts."""
+FIRST_EXTENSION, LAST_EXTENSION = timedelta(days=57), timedelta(hours=1)
+"""From when, and until when, before its end a block can be extended."""
 SECONDS_BETWEEN_SEARCHES = 7
 PAYMENT_TIME = timedelta(hours=13)
 """AWS fails a payment after 12 hours."""

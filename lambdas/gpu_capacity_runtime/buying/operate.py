@@ -39,7 +39,7 @@ def resolve(buyer: DeployedBuyer, by: str, claim_id: str, *, bought: bool) -> st
     if not head or not head.looked_at or not claim:
         raise InputError(f"There is no claim {claim_id}. `gpu-capacity status` lists the unknown ones.")
     if claim.state == "sent" and not settle.has_had_time_to_show(claim, clock.now()):
-        ready = (claim.sent_at or claim.claimed_at) + limits.SETTLING_TIME
+        ready = claim.tried_at + limits.SETTLING_TIME
         raise InputError(f"Claim {claim_id} may still appear at AWS. Try again after {when(ready)}.")
     bookings = buyer.bookings()
     look.look(buyer, bookings, head.id)
@@ -68,7 +68,7 @@ def extend(buyer: DeployedBuyer, by: str, reference: str, days: int, start: date
     slot = one_off_slot(claim.booking, reference, start, limits.block_days(days))
     if claim.offer.end != start:
         raise InputError(f"{reference} now ends at {when(claim.offer.end)}. Nothing more was asked for.")
-    if not timedelta(hours=1) < start - now < timedelta(days=57):
+    if not limits.LAST_EXTENSION < start - now < limits.FIRST_EXTENSION:
         raise InputError(f"AWS extends from 57 days to 1 hour before the end, which is {when(start)}.")
     if len(claim.references) > 1:
         raise InputError("This purchase has several UltraServer blocks, which cannot be extended as one.")

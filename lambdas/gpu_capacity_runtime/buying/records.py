@@ -10,6 +10,9 @@ from gpu_capacity_runtime.settings import Settings
 from gpu_capacity_runtime.settings.values import Moment
 
 FORMAT = 1
+HEAD_KEY = "head"
+CLAIM_KEYS, SLOT_KEYS = "claim#", "slot#"
+"""How their keys begin."""
 
 ClaimState = Literal[
     "claimed", "sent", "unknown", "pending", "paid", "refused", "failed", "expired", "released"
@@ -57,7 +60,7 @@ class Head(Record):
 
     @property
     def key(self) -> str:
-        return "head"
+        return HEAD_KEY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,11 +90,15 @@ class Claim(Record):
 
     @property
     def key(self) -> str:
-        return f"claim#{self.id}"
+        return CLAIM_KEYS + self.id
 
     @property
     def holds(self) -> bool:
         return self.state in HOLDING
+
+    @property
+    def tried_at(self) -> datetime:
+        return self.sent_at or self.claimed_at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +116,12 @@ class Request(Settings):
     reason: str = ""
     announced: str | None = None
 
+    @property
+    def can_lapse(self) -> bool:
+        return self.state in ("asked", "approved")
+
     def is_live(self, now: datetime) -> bool:
-        return self.state in ("asked", "approved") and now < self.expires_at
+        return self.can_lapse and now < self.expires_at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,4 +161,4 @@ class SlotRecord(Record):
 
 
 def slot_key(booking: str, slot: str) -> str:
-    return f"slot#{booking}#{slot}"
+    return f"{SLOT_KEYS}{booking}#{slot}"

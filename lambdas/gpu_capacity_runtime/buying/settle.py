@@ -37,7 +37,7 @@ def settled(claims: Sequence[Claim], purchases: Sequence[Purchase], now: datetim
 
 
 def has_had_time_to_show(claim: Claim, now: datetime) -> bool:
-    return now >= (claim.sent_at or claim.claimed_at) + SETTLING_TIME
+    return now >= claim.tried_at + SETTLING_TIME
 
 
 def _if_changed(before: Claim, after: Claim) -> Iterator[Claim]:
@@ -101,6 +101,6 @@ def _not_listed(claim: Claim, now: datetime) -> Claim:
         return replace(claim, state="expired", note="It was not sent in time.")
     if claim.state == "sent" and has_had_time_to_show(claim, now):
         return replace(claim, state="unknown")
-    if claim.state == "pending" and now >= (claim.sent_at or claim.claimed_at) + PAYMENT_TIME:
+    if claim.state == "pending" and now >= claim.tried_at + PAYMENT_TIME:
         return replace(claim, state="unknown", note="AWS took the order, and does not list it.")
     return claim

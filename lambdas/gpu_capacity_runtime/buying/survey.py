@@ -55,11 +55,7 @@ def with_requests_up_to_date(buyer: DeployedBuyer, notices: Notices, now: dateti
     """Every slot's record, after lapsing the requests whose time is up."""
     records = []
     for record in buyer.ledger.slots():
-        if (
-            (request := record.request)
-            and request.state in ("asked", "approved")
-            and not request.is_live(now)
-        ):
+        if (request := record.request) and request.can_lapse and not request.is_live(now):
             reason = "Nobody answered." if request.state == "asked" else "The approval was not used in time."
             record = buyer.ledger.write(
                 replace(record, request=replace(request, state="expired", reason=reason))
