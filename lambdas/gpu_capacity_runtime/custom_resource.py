@@ -59,6 +59,9 @@ class Request:
     def settings(self, kind: type[S]) -> S:
         return read(kind, json.loads(self.properties[SETTINGS_PROPERTY]))
 
+    def old_settings(self, kind: type[S]) -> S:
+        return read(kind, json.loads(self.old_properties[SETTINGS_PROPERTY]))
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -9,8 +9,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY, Answer, Refusal, Request, answers
-from gpu_capacity_runtime.settings import Settings, read
+from gpu_capacity_runtime.custom_resource import Answer, Refusal, Request, answers
+from gpu_capacity_runtime.settings import Settings
 
 _MOST_SHOWN = 3  # CloudFormation cuts a long message, and the reason comes last
 
@@ -36,11 +36,11 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
 def handler(request: Request) -> Answer | None:
     if request.kind == "Delete":
         return None
-    guarded = _guarded(request.properties)
+    guarded = request.settings(Guarded)
     accepted = Answer(physical_id=_digest(guarded))
     if request.kind == "Create" or accepted.physical_id == request.physical_id:
         return accepted
-    before = _guarded(request.old_properties)
+    before = request.old_settings(Guarded)
     if changed := changes(before.values, guarded.values):
         if len(changed) > _MOST_SHOWN:
             changed[_MOST_SHOWN:] = [f"So would {len(changed) - _MOST_SHOWN} more."]
@@ -51,10 +51,6 @@ def handler(request: Request) -> Answer | None:
             f"that last succeeded. {guarded.reason}"
         )
     return accepted
-
-
-def _guarded(properties: Mapping[str, str]) -> Guarded:
-    return read(Guarded, json.loads(properties[SETTINGS_PROPERTY]))
 
 
 def _digest(guarded: Guarded) -> str:

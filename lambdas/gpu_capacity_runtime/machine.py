@@ -54,8 +54,7 @@ class Machine(Settings):
         if len(self.security_group_ids) > 4:
             yield Problem(("security_group_ids",), "an interface takes 5 groups, one of them ours. Keep 4.")
         yield from script_problems("user_data", self.user_data)
-        for problem in tag_problems(self.instance_tags):
-            yield Problem(("instance_tags", *problem.path[1:]), problem.message)
+        yield from tag_problems(self.instance_tags, setting="instance_tags")
 
 
 def script_problems(key: str, script: str) -> Iterator[Problem]:

@@ -8,6 +8,7 @@ from gpu_capacity_runtime.account.quotas import Use, service_of
 from gpu_capacity_runtime.regions import KNOWN_REGIONS, OPT_IN_REGIONS, partition_of, region_of_zone
 from gpu_capacity_runtime.settings import Problem, Settings, is_token
 from gpu_capacity_runtime.settings.identifiers import (
+    REGION,
     UNIT_ID,
     AccountId,
     AnyInstanceType,
@@ -34,7 +35,7 @@ _ROLE_NAME = r"[\w+=.@/*-]{1,576}"
 ZoneGroup = Annotated[
     str,
     matching(
-        r"[a-z]{2,4}(-[a-z]+){1,2}-\d{1,2}-[a-z]{3}-\d+",
+        rf"{REGION}-[a-z]{{3}}-\d+",
         "a Local Zone group like us-east-1-dfw-2, which is the zone's name without its last letter",
         lower=True,
     ),
@@ -129,8 +130,7 @@ class Readiness(Settings):
             yield Problem(("needs",), f"has {len(self.needs)} entries, and {MOST_NEEDS} fit. Merge some.")
         if self.request_quota_increases and not self.needs:
             yield Problem(("request_quota_increases",), "has nothing to ask for. Add 'needs'.")
-        for problem in tag_problems(self.required_tags, most=10):
-            yield Problem(("required_tags", *problem.path[1:]), problem.message)
+        yield from tag_problems(self.required_tags, setting="required_tags", most=10)
         if named := (*self.all_regions, *self.policy_regions):
             yield from partition_problems(named, named[0])
 

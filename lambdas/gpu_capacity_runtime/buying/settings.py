@@ -11,7 +11,6 @@ from gpu_capacity_runtime.buying import limits
 from gpu_capacity_runtime.regions import zone_id_prefix
 from gpu_capacity_runtime.settings import Problem, Reads, Settings
 from gpu_capacity_runtime.settings.identifiers import (
-    MOST_TAGS,
     AnyInstanceType,
     Email,
     Region,
@@ -140,7 +139,7 @@ class Booking(Option):
         yield from self._calendar_problems()
         yield from self._option_problems()
         yield from self.zone_problems(self.regions)
-        yield from tag_problems(self.tags, most=MOST_TAGS)
+        yield from tag_problems(self.tags)
         yield from keeping_problems(
             instance_type=self.instance_type,
             instance_count=self.instance_count,

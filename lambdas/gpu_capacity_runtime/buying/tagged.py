@@ -8,7 +8,7 @@ from gpu_capacity_runtime.buying import tags as keys
 from gpu_capacity_runtime.buying.calendar import month_of
 from gpu_capacity_runtime.buying.offers import Offer, Payment, Purchase, fee_from
 from gpu_capacity_runtime.buying.records import Claim
-from gpu_capacity_runtime.settings.identifiers import TAG_PREFIX
+from gpu_capacity_runtime.settings.identifiers import RESERVED_TAG_PREFIXES
 
 
 def tags_for(buyer: str, claim: Claim) -> dict[str, str]:
@@ -44,7 +44,7 @@ def purchase_from(
         references=tuple(references),
         purchased_at=at,
         month=tags.get(keys.MONTH) or month_of(at),
-        tags={key: value for key, value in tags.items() if not key.startswith((TAG_PREFIX, "aws:"))},
+        tags={key: value for key, value in tags.items() if not key.startswith(RESERVED_TAG_PREFIXES)},
         slot=tags.get(keys.SLOT),
         claim=tags[keys.CLAIM],
     )

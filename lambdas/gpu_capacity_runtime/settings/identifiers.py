@@ -7,9 +7,10 @@ from typing import Annotated
 from gpu_capacity_runtime.settings.base import Problem, Reads, is_token
 from gpu_capacity_runtime.settings.values import literal, shown
 
-_REGION = r"[a-z]{2,4}(-[a-z]+){1,2}-\d{1,2}"
+REGION = r"[a-z]{2,4}(-[a-z]+){1,2}-\d{1,2}"
 _TAG_TEXT = re.compile(r"[\w .:/=+@-]*")
 TAG_PREFIX = "gpu-capacity:"
+RESERVED_TAG_PREFIXES = ("aws:", TAG_PREFIX)
 MOST_TAGS = 40  # of AWS's 50, leaving room for ours and CloudFormation's
 UNIT_ID = r"ou-[a-z0-9]{4,32}-[a-z0-9]{8,32}"
 
@@ -51,17 +52,19 @@ def account_id(given: object) -> str:
     return typed
 
 
-def tag_problems(tags: Mapping[str, str], *, most: int = MOST_TAGS) -> Iterator[Problem]:
-    """What EC2 or SageMaker would refuse in a `tags` setting, which can then never fail a purchase."""
+def tag_problems(
+    tags: Mapping[str, str], *, setting: str = "tags", most: int = MOST_TAGS
+) -> Iterator[Problem]:
+    """What EC2 or SageMaker would refuse in a setting of tags, which can then never fail a purchase."""
     if len(tags) > most:
-        yield Problem(("tags",), f"has {len(tags)} tags, and there is room for {most}. Remove some.")
+        yield Problem((setting,), f"has {len(tags)} tags, and there is room for {most}. Remove some.")
     for key, value in tags.items():
-        if key.lower().startswith(("aws:", TAG_PREFIX)):
-            yield Problem(("tags", key), f"keys that start with 'aws:' or '{TAG_PREFIX}' are reserved.")
+        if key.lower().startswith(RESERVED_TAG_PREFIXES):
+            yield Problem((setting, key), f"keys that start with 'aws:' or '{TAG_PREFIX}' are reserved.")
         elif not 0 < len(key) <= 128 or len(value) > 256:
-            yield Problem(("tags", key), "a key has 1 to 128 characters, a value at most 256. Shorten it.")
+            yield Problem((setting, key), "a key has 1 to 128 characters, a value at most 256. Shorten it.")
         elif not _TAG_TEXT.fullmatch(key) or not (is_token(value) or _TAG_TEXT.fullmatch(value)):
-            yield Problem(("tags", key), "use only letters, digits, spaces and _ . : / = + - @ in tags.")
+            yield Problem((setting, key), "use only letters, digits, spaces and _ . : / = + - @ in tags.")
 
 
 Name = Annotated[
@@ -72,9 +75,9 @@ Name = Annotated[
         lower=True,
     ),
 ]
-Region = Annotated[str, matching(_REGION, "a region like us-east-1", lower=True)]
+Region = Annotated[str, matching(REGION, "a region like us-east-1", lower=True)]
 ZoneName = Annotated[
-    str, matching(rf"{_REGION}(-[a-z]{{3}}-\d+)?[a-z]", "a zone name like us-east-1a", lower=True)
+    str, matching(rf"{REGION}(-[a-z]{{3}}-\d+)?[a-z]", "a zone name like us-east-1a", lower=True)
 ]
 ZoneId = Annotated[
     str,
