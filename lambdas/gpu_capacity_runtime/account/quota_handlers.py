@@ -6,10 +6,10 @@ from typing import Any
 
 from gpu_capacity_runtime import custom_resource
 from gpu_capacity_runtime.account import events, quota_survey
+from gpu_capacity_runtime.account.checking import alert_if_blocked, conclude, patiently
 from gpu_capacity_runtime.account.findings import Finding
 from gpu_capacity_runtime.account.quota_rules import Verdict
 from gpu_capacity_runtime.account.settings import QuotaTask
-from gpu_capacity_runtime.account.verdict import alert_if_blocked, conclude, patiently
 from gpu_capacity_runtime.announce import announce
 from gpu_capacity_runtime.settings import read
 

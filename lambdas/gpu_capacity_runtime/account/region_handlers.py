@@ -9,9 +9,9 @@ from typing import Any
 
 from gpu_capacity_runtime import aws, clock, custom_resource
 from gpu_capacity_runtime.account import events, opt_in
+from gpu_capacity_runtime.account.checking import conclude, patiently
 from gpu_capacity_runtime.account.findings import Finding, summary
 from gpu_capacity_runtime.account.settings import TASK_VARIABLE, WORKFLOW_VARIABLE, RegionTask
-from gpu_capacity_runtime.account.verdict import conclude, patiently
 from gpu_capacity_runtime.announce import announce
 from gpu_capacity_runtime.settings import read
 

@@ -1,4 +1,4 @@
-"""From findings to what CloudFormation and people are told."""
+"""How both deploy-time checks get their findings, and tell CloudFormation and people of them."""
 
 from collections.abc import Callable, Sequence
 
