@@ -156,6 +156,7 @@ def test_a_booking_launches_whichever_fallback_was_bought():
 
 ARN = f"arn:aws:{{}}:{HOME}:111122223333:{{}}".format
 OURS, MAKING = {"aws:ResourceTag/gpu-capacity:keeper": "lab"}, {"aws:RequestTag/gpu-capacity:keeper": "lab"}
+A_FLEETS = {"aws:ResourceTag/gpu-capacity:reservation": "lab/baseline"}
 OUTSIDERS, MARKET = "ram:RequestedAllowsExternalPrincipals", "ec2:InstanceMarketType"
 
 
@@ -169,6 +170,14 @@ OUTSIDERS, MARKET = "ram:RequestedAllowsExternalPrincipals", "ec2:InstanceMarket
         ("ram:DeleteResourceShare", ARN("ram", "resource-share/1"), OURS, True),
         ("ram:DeleteResourceShare", ARN("ram", "resource-share/1"), {}, False),
         ("ec2:DeleteLaunchTemplate", ARN("ec2", "launch-template/lt-1"), {}, False),
+        ("ram:DeleteResourceShare", ARN("ram", "resource-share/1"), A_FLEETS, False),
+        (
+            "ec2:CancelCapacityReservation",
+            ARN("ec2", f"capacity-reservation/{BY_ID}"),
+            A_FLEETS | OURS,
+            False,
+        ),
+        ("ec2:CreateTags", ARN("ec2", f"capacity-reservation/{BY_ID}"), A_FLEETS | OURS | MAKING, False),
         ("ec2:RunInstances", ARN("ec2", "instance/i-1"), {MARKET: "capacity-block"}, True),
         ("ec2:RunInstances", ARN("ec2", "instance/i-1"), {MARKET: "on-demand"}, False),
         ("ssm:PutParameter", ARN("ssm", "parameter/gpu-capacity/lab/buyer"), {}, False),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpu_capacity.blocks.images import image_parameter, interfaces
 from gpu_capacity.catalogue import builtin_catalogue
-from gpu_capacity_runtime.blocks.poll import facts_of
+from gpu_capacity_runtime.blocks.facts import facts_of
 from gpu_capacity_runtime.blocks.timing import POLL, usable_until
 from gpu_capacity_runtime.blocks.usage import Usage, hourly_price, usage_of
 from gpu_capacity_runtime.blocks.watching import due_lead

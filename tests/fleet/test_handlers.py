@@ -206,6 +206,20 @@ def test_a_renamed_construct_neither_doubles_nor_cancels_the_reservation(provide
     assert [held.state for held in provider.made.values()] == ["assessing"]
 
 
+@pytest.mark.parametrize(("value", "is_allowed"), [("serving/later", True), ("cr-0123456789abcdef0", False)])
+def test_what_a_keeper_tags_with_the_same_key_is_out_of_the_providers_reach(provider, value, is_allowed):
+    world, id = provider.world, provider.send("Create")["PhysicalResourceId"]
+    caller = world.cloud.calls("CreateCapacityReservation")[-1].caller
+    policies = policies_of(world, caller.stack, caller.role)
+    tag = {"aws:ResourceTag/gpu-capacity:reservation": value}
+
+    def may(action, resource):
+        return simulate(policies, action, world.cloud.arn("ec2", "us-east-1", resource), tag)
+
+    assert may("ec2:CancelCapacityReservation", f"capacity-reservation/{id}") == is_allowed
+    assert not may("ec2:DeleteTags", "launch-template/lt-1")
+
+
 def test_a_start_too_near_is_refused_with_the_dates_that_would_do(provider):
     assert "2027-01-06 00:00 UTC to 2027-05-01" in provider.send("Create", start="2027-01-03")["Reason"]
     assert provider.made == {}

@@ -82,6 +82,10 @@ REFUSED = {
     "legacy continuous": (SAMPLE | {"slurm_from_scripts": True}, "needs a SlurmConfig on every group"),
     "override's spelling": (changed(prep={"overrides": {"image_id": "default"}}), "is spelled 'ImageId'"),
     "override's value": (changed(prep={"overrides": {"ImageId": "ubuntu-22"}}), "does not have the form"),
+    "override's label": (
+        changed(ON_EKS, prep={"overrides": {"KubernetesConfig": {"Labels": {"my tier": "1"}}}}),
+        "'my tier' does not have the form",
+    ),
     "override's shape": (changed(train={"overrides": {"NetworkInterface": "efa"}}), "expected 'key: value'"),
 }
 

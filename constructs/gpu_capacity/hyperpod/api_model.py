@@ -1,4 +1,7 @@
-"""Compare plain values with botocore's model of CreateCluster. Nothing here loads CDK."""
+"""Compare plain values with botocore's model of CreateCluster. Nothing here loads CDK.
+
+Unlike a job's request, they are sent as written, and a key or choice that the model lacks may still be right.
+"""
 
 import contextlib
 import re
@@ -6,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpu_capacity_runtime import aws
+from gpu_capacity_runtime.jobs.api_model import fits_pattern
 from gpu_capacity_runtime.settings import Problem, did_you_mean, is_token
 from gpu_capacity_runtime.settings.base import KeyPath
 from gpu_capacity_runtime.settings.values import choice, shown, whole_number
@@ -70,6 +74,7 @@ def mismatches(shape: Any, value: Any, path: KeyPath = (), *, whole: bool = True
             yield from mismatches(shape.member, item, (*path, index))
     elif shape.type_name == "map":
         for key, item in value.items():
+            yield from mismatches(shape.key, key, (*path, key))
             yield from mismatches(shape.value, item, (*path, key))
     yield from _limit_mismatches(shape.metadata, value, path)
 
@@ -97,7 +102,7 @@ def _limit_mismatches(limits: Mapping[str, Any], value: Any, path: KeyPath) -> I
         yield Problem(path, f"{what} {size:,}, and the least is {limits['min']:,}.")
     elif size > limits.get("max", size):
         yield Problem(path, f"{what} {size:,}, and the most is {limits['max']:,}.")
-    elif pattern and r"\p{" not in pattern and not re.fullmatch(pattern, value):  # `re` has no \p
+    elif not fits_pattern(value, pattern):
         yield Problem(path, f"{shown(value)} does not have the form {pattern}.")
 
 

@@ -6,8 +6,9 @@ from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.announce import EventType
 from gpu_capacity_runtime.blocks import events, launching, sharing
 from gpu_capacity_runtime.blocks.duties import Duty
+from gpu_capacity_runtime.blocks.facts import dates, facts_of, named
 from gpu_capacity_runtime.blocks.journal import Kept
-from gpu_capacity_runtime.blocks.poll import RESERVATION_TAG, Poll, dates, facts_of, named
+from gpu_capacity_runtime.blocks.poll import BLOCK_TAG, Poll
 from gpu_capacity_runtime.blocks.timing import PATIENCE, is_over, is_paid, is_usable, usable_until
 from gpu_capacity_runtime.buying.reservations import Block
 from gpu_capacity_runtime.wording import when
@@ -151,5 +152,5 @@ def _forget(poll: Poll, key: str, reservation_id: str) -> None:
 def _volumes(reservation_id: str, region: str) -> str:
     return (
         "Any data volumes are kept, and billed, until you delete them: `aws ec2 describe-volumes "
-        f"--region {region} --filters Name=tag:{RESERVATION_TAG},Values={reservation_id}`."
+        f"--region {region} --filters Name=tag:{BLOCK_TAG},Values={reservation_id}`."
     )

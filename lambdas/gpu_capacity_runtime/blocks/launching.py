@@ -2,8 +2,9 @@
 
 from gpu_capacity_runtime.blocks import events, groups, templates
 from gpu_capacity_runtime.blocks.duties import Duty, Launching
+from gpu_capacity_runtime.blocks.facts import dates, named
 from gpu_capacity_runtime.blocks.journal import Effort, Group, Kept
-from gpu_capacity_runtime.blocks.poll import Obstacle, Poll, dates, digest, named
+from gpu_capacity_runtime.blocks.poll import Obstacle, Poll, digest
 from gpu_capacity_runtime.blocks.timing import EMPTYING, usable_until
 from gpu_capacity_runtime.buying.reservations import Block
 

@@ -15,17 +15,15 @@ from gpu_capacity_runtime import aws, clock, parameters
 from gpu_capacity_runtime.announce import EventType, announce
 from gpu_capacity_runtime.blocks import duties
 from gpu_capacity_runtime.blocks.journal import Busy, Effort, Journal, Notes
-from gpu_capacity_runtime.blocks.timing import PATIENCE, SURVEY, usable_until
+from gpu_capacity_runtime.blocks.timing import PATIENCE, SURVEY
 from gpu_capacity_runtime.buying.reservations import Block
-from gpu_capacity_runtime.buying.tags import BOOKING
-from gpu_capacity_runtime.settings import to_plain
 from gpu_capacity_runtime.settings.identifiers import TAG_PREFIX
-from gpu_capacity_runtime.wording import when
 
 KEEPER_TAG = f"{TAG_PREFIX}keeper"
 """On everything that a keeper makes. Its role can change nothing else."""
 KEPT_BY_TAG = f"{TAG_PREFIX}kept-by"
-RESERVATION_TAG = f"{TAG_PREFIX}reservation"
+BLOCK_TAG = f"{TAG_PREFIX}reservation"
+"""The block's id. On an On-Demand reservation, which a keeper never tags, this key holds `name/key`."""
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +63,7 @@ class Poll:
         return f"gpu-capacity.{self.name}.{key}.{reservation_id}"
 
     def tags(self, key: str, reservation_id: str) -> dict[str, str]:
-        return {KEEPER_TAG: self.name, KEPT_BY_TAG: key, RESERVATION_TAG: reservation_id}
+        return {KEEPER_TAG: self.name, KEPT_BY_TAG: key, BLOCK_TAG: reservation_id}
 
     def look_again(self, region: str, moment: datetime | None = None) -> None:
         """Have every poll from then on look at this region. Without a moment, from the next one."""
@@ -150,32 +148,3 @@ def ignoring(*codes: str) -> Iterator[None]:
 def digest(value: object) -> str:
     """Of plain values and dataclasses. It is only ever compared, so that no work is done twice."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
-def facts_of(block: Block) -> dict[str, Any]:
-    """The zone goes by its id, since the same name is another zone in another account."""
-    return {
-        "reservation_id": block.id,
-        "region": block.region,
-        "availability_zone_id": block.zone_id,
-        "instance_type": block.instance_type,
-        # A consumer cannot see the size of a block that has not started.
-        "instance_count": block.instance_count or None,
-        "start": to_plain(block.start),
-        "end": to_plain(block.end),
-        "usable_until": to_plain(usable_until(block)),
-        "owner": block.owner,
-        "booking": block.tags.get(BOOKING),
-    }
-
-
-def named(block: Block) -> str:
-    size = f"{block.instance_count} x " if block.instance_count else ""
-    return f"{block.id} ({size}{block.instance_type} in {block.region}, zone id {block.zone_id})"
-
-
-def dates(block: Block) -> str:
-    return (
-        f"It runs from {when(block.start)} to {when(block.end)}; "
-        f"AWS terminates its instances from {when(usable_until(block))}."
-    )

@@ -96,7 +96,7 @@ class Share(ChosenBlocks):
             yield Problem((), "names no block. Add 'reservation_ids' or 'tags'.")
         if not self.share_with:
             yield Problem(("share_with",), "is empty. Add an account id, or remove this share.")
-        yield from _principal_problems(self.share_with)
+        yield from principal_problems(self.share_with)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,7 +170,7 @@ def keeping_problems(
     launch: Launch | None,
 ) -> Iterator[Problem]:
     """What a booking's `share_with` and `launch` ask that AWS cannot do. Paths start at the booking."""
-    yield from _principal_problems(share_with)
+    yield from principal_problems(share_with)
     if share_with and (is_training_plan or is_on_an_ultraserver(instance_type)):
         what = "a training plan" if is_training_plan else "an UltraServer block"
         yield Problem(("share_with",), f"AWS cannot share {what}. Buy it in the account that will use it.")
@@ -198,7 +198,7 @@ def launch_region_problems(regions: Sequence[str], stack_region: str | None) -> 
         )
 
 
-def _principal_problems(share_with: Sequence[str]) -> Iterator[Problem]:
+def principal_problems(share_with: Sequence[str]) -> Iterator[Problem]:
     if len(share_with) > MOST_PRINCIPALS:
         yield Problem(
             ("share_with",),

@@ -6,8 +6,9 @@ from typing import Any
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.blocks import events
 from gpu_capacity_runtime.blocks.duties import Duty
+from gpu_capacity_runtime.blocks.facts import dates, named
 from gpu_capacity_runtime.blocks.journal import Effort, Kept
-from gpu_capacity_runtime.blocks.poll import Obstacle, Poll, Unfinished, dates, digest, named
+from gpu_capacity_runtime.blocks.poll import Obstacle, Poll, Unfinished, digest
 from gpu_capacity_runtime.blocks.settings import is_on_an_ultraserver
 from gpu_capacity_runtime.buying.reservations import Block
 

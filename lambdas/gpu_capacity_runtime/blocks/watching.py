@@ -7,8 +7,9 @@ from decimal import Decimal
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.blocks import events, metrics
 from gpu_capacity_runtime.blocks.duties import Duty, Watch
+from gpu_capacity_runtime.blocks.facts import facts_of, named
 from gpu_capacity_runtime.blocks.journal import Observed
-from gpu_capacity_runtime.blocks.poll import Poll, facts_of, named
+from gpu_capacity_runtime.blocks.poll import Poll
 from gpu_capacity_runtime.blocks.timing import POLL, is_over, is_paid, is_usable, usable_until
 from gpu_capacity_runtime.blocks.usage import Usage, cost_of, hourly_price, usage_of
 from gpu_capacity_runtime.buying import tags

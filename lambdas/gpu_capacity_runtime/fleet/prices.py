@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from gpu_capacity_runtime import aws
+from gpu_capacity_runtime.buying.settings import is_ultraserver
 from gpu_capacity_runtime.fleet.limits import can_be_a_block
 from gpu_capacity_runtime.fleet.spot import current_prices
 
@@ -18,7 +19,7 @@ _SECONDS_IN_A_YEAR = 365 * 86_400
 def live_prices(instance_type: str, region: str) -> tuple[dict[str, Decimal], dict[str, BaseException]]:
     """The price of each purchase option that AWS quoted, and the error of each source that did not answer."""
     sources: dict[str, Callable[[str, str], Quotes]] = {}
-    if not instance_type.startswith("u-p"):
+    if not is_ultraserver(instance_type):
         sources |= {"On-Demand": _on_demand, "Savings Plan": _savings_plans, "Spot": _spot}
     if can_be_a_block(instance_type):
         sources["Capacity Block"] = _blocks
@@ -79,7 +80,7 @@ def _spot(instance_type: str, region: str) -> Quotes:
 
 def _blocks(instance_type: str, region: str) -> Quotes:
     one: dict[str, Any] = {"InstanceType": instance_type, "InstanceCount": 1}
-    if instance_type.startswith("u-p"):
+    if is_ultraserver(instance_type):
         one = {"UltraserverType": instance_type, "UltraserverCount": 1}
     search = aws.client("ec2", region).describe_capacity_block_offerings
     for offering in aws.pages(search, "CapacityBlockOfferings", CapacityDurationHours=24, **one):

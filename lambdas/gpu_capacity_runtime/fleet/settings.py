@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from gpu_capacity_runtime.blocks.settings import MOST_PRINCIPALS, Principal
+from gpu_capacity_runtime.blocks.settings import Principal, principal_problems
 from gpu_capacity_runtime.fleet import limits
 from gpu_capacity_runtime.machine import Machine, script_problems
 from gpu_capacity_runtime.settings import Problem, Settings, is_token
@@ -83,10 +83,7 @@ class Reservation(Settings):
     def problems(self) -> Iterator[Problem]:
         if bool(self.availability_zone) == bool(self.availability_zone_id):
             yield Problem((), "is in one zone. Give either 'availability_zone' or 'availability_zone_id'.")
-        if len(self.share_with) > MOST_PRINCIPALS:
-            yield Problem(
-                ("share_with",), f"takes up to {MOST_PRINCIPALS} entries. Share with a unit instead."
-            )
+        yield from principal_problems(self.share_with)
         yield from tag_problems(self.tags)
         if not self.start:
             if self.commitment_days:

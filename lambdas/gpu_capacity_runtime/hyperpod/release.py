@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.custom_resource import Request, answers
+from gpu_capacity_runtime.hyperpod.watch import groups_of
 from gpu_capacity_runtime.settings import Settings
 
 
@@ -25,7 +26,7 @@ def handler(request: Request) -> None:
         return
     zone = request.settings(Zone)
     cluster = aws.client("sagemaker").describe_cluster(ClusterName=zone.cluster_name)
-    groups = [*cluster.get("InstanceGroups", ()), *cluster.get("RestrictedInstanceGroups", ())]
+    groups = groups_of(cluster).values()
     networks = [cluster.get("VpcConfig", {}), *(group.get("OverrideVpcConfig", {}) for group in groups)]
     if any(zone.subnet_id in network.get("Subnets", ()) for network in networks):
         return

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, get_args
 
 from gpu_capacity_runtime.hyperpod.topology import Topology
+from gpu_capacity_runtime.machine import SubnetId
 from gpu_capacity_runtime.settings import Problem, Reads, Settings, is_token
 from gpu_capacity_runtime.settings.base import KeyPath
 from gpu_capacity_runtime.settings.identifiers import (
@@ -68,7 +69,6 @@ HyperPodName = Annotated[
     ),
 ]
 NodeCount = Annotated[int, between(0, 6758)]
-SubnetId = Annotated[str, resource_id("subnet")]
 SecurityGroupId = Annotated[str, resource_id("sg")]
 S3Uri = Annotated[
     str,
@@ -337,17 +337,10 @@ class ClusterSettings(Settings):
                     yield Problem((*path, key), "is for your own VPC. Give the cluster's subnet_ids too.")
                 elif len(getattr(place, key)) > most:
                     yield Problem((*path, key), f"has room for {most}. Remove some.")
+            zones = {self.availability_zone, place.availability_zone} - {None}
             if self.sagemaker_network and place.availability_zone:
                 yield Problem((*path, "availability_zone"), "needs a VPC. Remove it or sagemaker_network.")
-            elif (
-                self.subnet_ids
-                and not place.subnet_ids
-                and self.availability_zone
-                not in (
-                    None,
-                    place.availability_zone or self.availability_zone,
-                )
-            ):
+            elif self.subnet_ids and not place.subnet_ids and len(zones) > 1:
                 yield Problem(
                     (*path, "availability_zone"),
                     f"is {place.availability_zone}, and the cluster's subnets are in "

@@ -61,7 +61,7 @@ def handler(event: Mapping[str, Any], _context: object) -> dict[str, Any] | None
 def _watch(name: str, cluster_name: str, cluster_arn: str, now: datetime) -> None:
     watched = read(Watched, parameters.load(name, SETTINGS_FOLDER, cluster_name))
     cluster = _describe_cluster(cluster_arn)
-    groups = _groups_of(cluster)
+    groups = groups_of(cluster)
     on_plan = _by_plan(groups)
     plans = {arn: plan for arn in on_plan if (plan := describe_plan(arn))}
 
@@ -102,7 +102,7 @@ def _verify(name: str, cluster_name: str, cluster_arn: str) -> Iterator[verifyin
     watched = read(Watched, parameters.load(name, SETTINGS_FOLDER, cluster_name))
 
     def groups() -> dict[str, Any]:
-        return _groups_of(_describe_cluster(cluster_arn))
+        return groups_of(_describe_cluster(cluster_arn))
 
     seen = trial.read(
         f"It sees every group of {cluster_name}", lambda: watched.counts.keys() <= groups().keys()
@@ -112,7 +112,7 @@ def _verify(name: str, cluster_name: str, cluster_arn: str) -> Iterator[verifyin
         yield trial.read(f"It can read the plans of {cluster_name}", lambda: all(map(describe_plan, on_plan)))
 
 
-def _groups_of(cluster: Mapping[str, Any]) -> dict[str, Any]:
+def groups_of(cluster: Mapping[str, Any]) -> dict[str, Any]:
     kinds = ("InstanceGroups", "RestrictedInstanceGroups")
     return {group["InstanceGroupName"]: group for kind in kinds for group in cluster.get(kind, ())}
 

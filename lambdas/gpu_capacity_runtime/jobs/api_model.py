@@ -24,6 +24,11 @@ def instance_types(kind: Kind) -> list[str]:
     return list(aws.model("sagemaker").shape_for(kind.key("InstanceType")).enum)
 
 
+def fits_pattern(text: str, pattern: str) -> bool:
+    """A pattern of the model, or none. `re` has no Unicode classes, so SageMaker judges those few fields."""
+    return not pattern or r"\p{" in pattern or bool(re.fullmatch(pattern, text, re.DOTALL))
+
+
 @dataclass
 class Conformed:
     request: dict[str, Any] = field(default_factory=dict)
@@ -139,7 +144,6 @@ def _text(shape: Any, given: Any, key: str) -> str:
         return values.choice(text, shape.enum)
     _sized(shape, text, "characters")
     pattern = shape.metadata.get("pattern", "")
-    # Python has no \p{...} classes; SageMaker will judge those few fields.
-    if pattern and r"\p{" not in pattern and not re.fullmatch(pattern, text, re.DOTALL):
+    if not fits_pattern(text, pattern):
         raise ValueError(f"{values.shown(text)} is not in the form that SageMaker takes: {pattern}")
     return text

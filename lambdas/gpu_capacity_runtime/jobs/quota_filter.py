@@ -5,10 +5,9 @@ A quota that is not known here rules nothing out. SageMaker's refusal then names
 
 from collections.abc import Iterable
 
-from gpu_capacity_runtime import clock
 from gpu_capacity_runtime.account import quotas
 from gpu_capacity_runtime.jobs.kinds import KINDS, KindName
-from gpu_capacity_runtime.jobs.run import Run
+from gpu_capacity_runtime.jobs.run import Run, seconds_now
 from gpu_capacity_runtime.jobs.settings import Entry
 from gpu_capacity_runtime.jobs.store import Overtaken, QuotaReading, Store
 
@@ -35,7 +34,7 @@ def rule_out_by_quota(store: Store, run: Run, region: str) -> None:
 
 def _values(store: Store, job: str, region: str, names: Iterable[str]) -> dict[str, float]:
     """Reading takes some 20 throttled calls, so of the runs that begin together only one does it."""
-    now, last = int(clock.now().timestamp()), store.quota_reading(job, region)
+    now, last = seconds_now(), store.quota_reading(job, region)
     if now - last.read_at < _FRESH_SECONDS:
         return last.values
     try:

@@ -2,10 +2,10 @@
 
 import logging
 
-from gpu_capacity_runtime import aws, clock
+from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.jobs import pace, sagemaker
 from gpu_capacity_runtime.jobs.kinds import KINDS
-from gpu_capacity_runtime.jobs.run import Run
+from gpu_capacity_runtime.jobs.run import Run, seconds_now
 from gpu_capacity_runtime.jobs.store import Overtaken, Saved, Store
 from gpu_capacity_runtime.jobs.telling import save_and_tell
 
@@ -34,7 +34,7 @@ def reap(store: Store, *, only_execution: str | None = None) -> None:
 
 
 def _reap_run(store: Store, saved: Saved) -> None:
-    run, now = saved.run, int(clock.now().timestamp())
+    run, now = saved.run, seconds_now()
     if not run.outcome:
         status = execution_status(run.execution)
         if status == "RUNNING":

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpu_capacity_runtime import clock
 from gpu_capacity_runtime.announce import EventType
 from gpu_capacity_runtime.jobs import events
 from gpu_capacity_runtime.jobs.kinds import KindName
@@ -12,6 +13,10 @@ from gpu_capacity_runtime.jobs.settings import Entry
 
 _MOST_KEPT = 30  # messages for `submit`, and events that could not be sent yet
 _MOST_REASON = 400  # so that a run of 100 entries, and its events, fit in a DynamoDB item
+
+
+def seconds_now() -> int:
+    return int(clock.now().timestamp())
 
 
 @dataclass(kw_only=True)

@@ -13,17 +13,13 @@ from gpu_capacity_runtime import aws, clock
 from gpu_capacity_runtime.buying import plans
 from gpu_capacity_runtime.jobs import attempts, bookings, events, names, pace, refusals, sagemaker
 from gpu_capacity_runtime.jobs.kinds import KINDS
-from gpu_capacity_runtime.jobs.run import Attempt
+from gpu_capacity_runtime.jobs.run import Attempt, seconds_now
 from gpu_capacity_runtime.jobs.sighting import Sighting
 from gpu_capacity_runtime.jobs.store import Saved, Store
 from gpu_capacity_runtime.wording import counted
 
 Wait = int | None
 """Seconds until the next step, or None to go straight on."""
-
-
-def _now() -> int:
-    return int(clock.now().timestamp())
 
 
 def _minutes(seconds: int) -> str:
@@ -46,7 +42,7 @@ class Stepper:
                 if not aws.may_pass(error):
                     raise
                 unconfirmed = run.attempt and run.attempt.created_at is None
-                if not unconfirmed or _now() < run.deadline + pace.SETTLING:
+                if not unconfirmed or seconds_now() < run.deadline + pace.SETTLING:
                     return self._set_back()
                 self._give_up()  # the region has been silent since our create; the reaper goes on asking
                 return 0
@@ -72,7 +68,7 @@ class Stepper:
         return min(wait, pace.QUICK) if stopping else wait
 
     def _open_attempt(self) -> Wait:
-        run, now = self.run, _now()
+        run, now = self.run, seconds_now()
         if len(run.ruled_out) == len(run.entries):
             outcome = "no-capacity" if "quota-too-small" in run.ruled_out.values() else "failed"
             run.finish(outcome, f"No preference can be used.\n{run.what_each_met()}", now)
@@ -117,12 +113,12 @@ class Stepper:
                 run.skip(position, "the booking has no training plan of that size for this time")
 
     def _give_up(self) -> None:
-        run, now = self.run, _now()
+        run, now = self.run, seconds_now()
         summary = f"No capacity in {_minutes(now - run.began_at)} and {counted(run.attempts, 'attempt')}."
         run.finish("no-capacity", f"{summary}\n{run.what_each_met()}", now)
 
     def _create(self, attempt: Attempt) -> Wait:
-        run, now, earlier = self.run, _now(), attempt.sent_at
+        run, now, earlier = self.run, seconds_now(), attempt.sent_at
         if now >= run.deadline:
             self._give_up()  # should an unanswered create have made a job after all, the reaper stops it
             return None
@@ -150,16 +146,18 @@ class Stepper:
         run = self.run
         if refusal.cause in ("unknown", "throttled"):
             run.meet(attempt.offered, f"SageMaker did not take the job ({refusal.text})")
-            return min(self._set_back(), max(run.deadline - _now(), 1))
+            return min(self._set_back(), max(run.deadline - seconds_now(), 1))
         if refusal.cause == "invalid":
-            run.finish("failed", f"SageMaker refused the request in {attempt.region}: {refusal.text}", _now())
+            run.finish(
+                "failed", f"SageMaker refused the request in {attempt.region}: {refusal.text}", seconds_now()
+            )
             return None
         left = [position for position in attempt.offered if position not in refusal.positions]
         if attempt.sent_at is not None and not left:
             # An earlier create got no answer, and its job may be what holds the quota. Only asking again
             # under the same name is safe.
             run.meet(attempt.offered, refusal.text)
-            return min(self._set_back(), max(run.deadline - _now(), 1))
+            return min(self._set_back(), max(run.deadline - seconds_now(), 1))
         for position in refusal.positions:
             run.skip(position, refusal.text, for_good=refusal.cause if refusal.lasts else None)
         attempt.offered = left
@@ -169,7 +167,7 @@ class Stepper:
 
     def _created(self, attempt: Attempt) -> None:
         run = self.run
-        attempt.created_at, run.attempts, run.setbacks = _now(), run.attempts + 1, 0
+        attempt.created_at, run.attempts, run.setbacks = seconds_now(), run.attempts + 1, 0
         for position in attempt.offered:
             run.met.pop(str(position), None)
         listed = ", then ".join(str(run.entries[position]) for position in attempt.offered)
@@ -187,7 +185,7 @@ class Stepper:
 
     def _miss_job(self, attempt: Attempt) -> Wait:
         """A job that exists is not found: reads lag, or it has ended and been deleted."""
-        now = _now()
+        now = seconds_now()
         attempt.missing_since = attempt.missing_since or now
         if now - attempt.missing_since < pace.SETTLING:
             return pace.STOPPING
@@ -195,7 +193,7 @@ class Stepper:
         return None
 
     def _follow(self, attempt: Attempt, seen: Sighting) -> Wait:
-        run, now = self.run, _now()
+        run, now = self.run, seconds_now()
         if attempt.created_at is None:
             self._created(attempt)
         created_at, has_events = attempt.created_at or now, attempt.region == self._home_region
@@ -219,7 +217,7 @@ class Stepper:
         return pace.STOPPING
 
     def _stop(self, attempt: Attempt) -> None:
-        earlier, attempt.stop_asked_at = attempt.stop_asked_at, _now()
+        earlier, attempt.stop_asked_at = attempt.stop_asked_at, seconds_now()
         self._store.save(self._saved)
         try:
             if not sagemaker.stop(self._kind, attempt.region, attempt.name):
@@ -235,7 +233,7 @@ class Stepper:
         possible = of_type or attempt.positions
         if attempt.winner is not None or len(possible) > 1:
             return
-        attempt.winner, attempt.won_at = possible[0], seen.started_at or _now()
+        attempt.winner, attempt.won_at = possible[0], seen.started_at or seconds_now()
         run.meet([position for position in attempt.offered if position < possible[0]], "no capacity")
         result = run.result()
         text = f"Started on {run.entries[attempt.winner]} after {_minutes(result['waited_seconds'])}."
@@ -263,4 +261,4 @@ class Stepper:
         where = f" on {run.entries[attempt.winner]}" if attempt.winner is not None else ""
         run.model_artifacts = seen.model_artifacts
         why = f": {seen.reason}" if seen.reason else "."
-        run.finish(str(seen.ending), f"{attempt.name} {seen.ending}{where}{why}", _now())
+        run.finish(str(seen.ending), f"{attempt.name} {seen.ending}{where}{why}", seconds_now())

@@ -1,6 +1,7 @@
 """Let SageMaker's events cut a long wait short. Nothing is lost but time when one never comes."""
 
-from gpu_capacity_runtime import aws, clock
+from gpu_capacity_runtime import aws
+from gpu_capacity_runtime.jobs.run import seconds_now
 from gpu_capacity_runtime.jobs.store import Store
 
 # The run and the event meet in one slot. Whichever comes second finds the other there.
@@ -9,12 +10,12 @@ _NO_LONGER_LISTENING = ("TaskTimedOut", "TaskDoesNotExist", "InvalidToken")
 
 
 def listen(store: Store, run_id: str, token: str) -> None:
-    if store.swap_listener(run_id, token, int(clock.now().timestamp())) == _NEWS:
+    if store.swap_listener(run_id, token, seconds_now()) == _NEWS:
         _resume(token)
 
 
 def wake(store: Store, run_id: str) -> None:
-    token = store.swap_listener(run_id, _NEWS, int(clock.now().timestamp()))
+    token = store.swap_listener(run_id, _NEWS, seconds_now())
     if token and token != _NEWS:
         _resume(token)
 

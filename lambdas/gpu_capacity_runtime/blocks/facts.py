@@ -1,0 +1,38 @@
+"""A block as events, parameters and messages give it."""
+
+from typing import Any
+
+from gpu_capacity_runtime.blocks.timing import usable_until
+from gpu_capacity_runtime.buying.reservations import Block
+from gpu_capacity_runtime.buying.tags import BOOKING
+from gpu_capacity_runtime.settings import to_plain
+from gpu_capacity_runtime.wording import when
+
+
+def facts_of(block: Block) -> dict[str, Any]:
+    """The zone goes by its id, since the same name is another zone in another account."""
+    return {
+        "reservation_id": block.id,
+        "region": block.region,
+        "availability_zone_id": block.zone_id,
+        "instance_type": block.instance_type,
+        # A consumer cannot see the size of a block that has not started.
+        "instance_count": block.instance_count or None,
+        "start": to_plain(block.start),
+        "end": to_plain(block.end),
+        "usable_until": to_plain(usable_until(block)),
+        "owner": block.owner,
+        "booking": block.tags.get(BOOKING),
+    }
+
+
+def named(block: Block) -> str:
+    size = f"{block.instance_count} x " if block.instance_count else ""
+    return f"{block.id} ({size}{block.instance_type} in {block.region}, zone id {block.zone_id})"
+
+
+def dates(block: Block) -> str:
+    return (
+        f"It runs from {when(block.start)} to {when(block.end)}; "
+        f"AWS terminates its instances from {when(usable_until(block))}."
+    )
