@@ -81,10 +81,11 @@ def _of_buyer(buyer: DeployedBuyer) -> Iterator[Verdict]:
 
 
 def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried]:
+    listed = aws.pages(aws.client("lambda").list_functions, "Functions", "NextMarker", sent_as="Marker")
     try:
         functions = [
             function
-            for function in aws.pages(_list_functions, "Functions", "NextMarker")
+            for function in listed
             if _variables(function).get(parameters.NAME_VARIABLE) == name
             and function.get("Handler", "").startswith(_PACKAGE)
         ]
@@ -103,11 +104,6 @@ def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried
             yield from _ask(name, role, function)
         elif not handler.startswith("buying."):
             yield NotTried(handler.removesuffix(".handler"), _WHY_NOT.get(handler, _RUN_BY_THE_DEPLOY))
-
-
-def _list_functions(**page: str) -> Any:
-    """Lambda's token has one name in a reply and another in a request."""
-    return aws.client("lambda").list_functions(**({"Marker": page["NextMarker"]} if page else {}))
 
 
 def _variables(function: Mapping[str, Any]) -> Mapping[str, str]:

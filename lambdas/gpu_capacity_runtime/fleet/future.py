@@ -4,7 +4,6 @@ It commits money, so it is never asked for twice, and a charge for cancelling it
 """
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -12,11 +11,10 @@ from typing import Any
 
 from gpu_capacity_runtime import aws, clock
 from gpu_capacity_runtime.announce import announce
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY, Answer, Refusal, Request, answers
+from gpu_capacity_runtime.custom_resource import Answer, Refusal, Request, answers
 from gpu_capacity_runtime.fleet import events, limits
 from gpu_capacity_runtime.fleet.settings import RESERVATION_TAG, Reservation
 from gpu_capacity_runtime.parameters import NAME_VARIABLE
-from gpu_capacity_runtime.settings import read
 from gpu_capacity_runtime.settings.identifiers import TAG_PREFIX
 from gpu_capacity_runtime.wording import when
 
@@ -131,7 +129,7 @@ def _ending(wanted: Reservation) -> dict[str, Any]:
 def _update(request: Request) -> None:
     """The guard has refused every change but those of count, end and tags."""
     ec2, wanted = aws.client("ec2"), request.settings(Reservation)
-    before = read(Reservation, json.loads(request.old_properties[SETTINGS_PROPERTY]))
+    before = request.old_settings(Reservation)
     (actual,) = ec2.describe_capacity_reservations(CapacityReservationIds=[request.physical_id])[
         "CapacityReservations"
     ]

@@ -1,13 +1,12 @@
 """Fail a deploy that would give a protected reservation back by dropping it from the stack."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from gpu_capacity_runtime import clock
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY, Refusal, Request, check
-from gpu_capacity_runtime.settings import Settings, read
+from gpu_capacity_runtime.custom_resource import Refusal, Request, check
+from gpu_capacity_runtime.settings import Settings
 from gpu_capacity_runtime.settings.values import Moment
 
 _MOST_SHOWN = 3  # CloudFormation cuts a long message, and the fix comes last
@@ -39,7 +38,7 @@ def given_back(before: Roster, after: Roster, now: datetime) -> list[str]:
 def handler(request: Request) -> None:
     if request.kind == "Create":
         return
-    before = read(Roster, json.loads(request.old_properties[SETTINGS_PROPERTY]))
+    before = request.old_settings(Roster)
     if paths := given_back(before, request.settings(Roster), clock.now()):
         more = f" and {len(paths) - _MOST_SHOWN} more" if len(paths) > _MOST_SHOWN else ""
         raise Refusal(

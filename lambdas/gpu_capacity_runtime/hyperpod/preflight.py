@@ -1,14 +1,12 @@
 """The deploy-time check of a cluster's groups, which runs before the cluster is created or changed."""
 
-import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpu_capacity_runtime import aws, clock
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY, Refusal, Request, check
+from gpu_capacity_runtime.custom_resource import Refusal, Request, check
 from gpu_capacity_runtime.hyperpod.fit import Account, Placement, Placements, Subnet, changed, misfits
 from gpu_capacity_runtime.hyperpod.plans import describe_plan
-from gpu_capacity_runtime.settings import read
 
 
 @check
@@ -16,7 +14,7 @@ def handler(request: Request) -> None:
     wanted = request.settings(Placements)
     before: Mapping[str, Placement] = {}
     if request.kind == "Update":
-        before = read(Placements, json.loads(request.old_properties[SETTINGS_PROPERTY])).groups
+        before = request.old_settings(Placements).groups
     if not (asking := changed(wanted.groups, before)):
         return
     new, old = list(asking.values()), [before[name] for name in asking if name in before]

@@ -56,19 +56,18 @@ class Store:
         return _saved(item) if item else None
 
     def runs(self) -> Iterator[Saved]:
-        request: dict[str, Any] = {
-            "TableName": self._table,
-            "ConsistentRead": True,
-            "KeyConditionExpression": "#kind = :kind",
-            "ExpressionAttributeNames": {"#kind": PARTITION_KEY},
-            "ExpressionAttributeValues": {":kind": {"S": "run"}},
-        }
-        while True:
-            page = self._client.query(**request)
-            yield from map(_saved, page["Items"])
-            if "LastEvaluatedKey" not in page:
-                return
-            request["ExclusiveStartKey"] = page["LastEvaluatedKey"]
+        items = aws.pages(
+            self._client.query,
+            "Items",
+            "LastEvaluatedKey",
+            sent_as="ExclusiveStartKey",
+            TableName=self._table,
+            ConsistentRead=True,
+            KeyConditionExpression="#kind = :kind",
+            ExpressionAttributeNames={"#kind": PARTITION_KEY},
+            ExpressionAttributeValues={":kind": {"S": "run"}},
+        )
+        return map(_saved, items)
 
     def save(self, saved: Saved, *, taking: Turn | None = None) -> None:
         """Write the run if it changed, unless someone else has. `taking` makes it its job's scheduled run."""
