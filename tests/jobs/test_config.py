@@ -109,6 +109,7 @@ def test_counts_are_worked_out_from_the_first_preference(tmp_path, by, counts):
         ({"request": training(RoleArn="training")}, "request.json: RoleArn: has 8 characters"),
         ({"request": training(HyperParameters={"a": ["b"]})}, "HyperParameters.a: expected one value"),
         ({"request": training(Tags=[{"Key": "gpu-capacity:run", "Value": ""}])}, "are reserved"),
+        ({"request": training(Tags=[{"Key": "aws:team", "Value": ""}])}, "are reserved"),
         ({"request": '{\n"RoleArn": ${ROLE}}'}, "request.json:2: is not valid JSON"),
         ({"request": "[]"}, "must hold one JSON object"),
         ({"requests_by_region": {AWAY: "gone.json"}}, "gone.json: cannot be read"),

@@ -9,7 +9,7 @@ from gpu_capacity_runtime.jobs.api_model import Conformed, Fill, conform
 from gpu_capacity_runtime.jobs.kinds import TRAINING, Kind
 from gpu_capacity_runtime.settings import Problem
 from gpu_capacity_runtime.settings.base import KeyPath
-from gpu_capacity_runtime.settings.identifiers import TAG_PREFIX
+from gpu_capacity_runtime.settings.identifiers import RESERVED_TAG_PREFIXES
 
 PLACEHOLDER = re.compile(r"\{\{(date|run_id|region|ssm:[\w./-]{1,1011})\}\}", re.ASCII)
 MOST_BYTES = 350_000  # a run keeps each request in one DynamoDB item
@@ -67,8 +67,9 @@ def _sweep_problems(kind: Kind, request: Mapping[str, Any]) -> Iterator[Problem]
     tags = request.get("Tags", ())
     if len(tags) > MOST_TAGS:
         yield Problem(("Tags",), f"has {len(tags)} tags, and there is room for {MOST_TAGS}. Remove some.")
-    if any(tag["Key"].lower().startswith(TAG_PREFIX) for tag in tags):
-        yield Problem(("Tags",), f"keys that start with '{TAG_PREFIX}' are reserved. Remove them.")
+    if any(tag["Key"].lower().startswith(RESERVED_TAG_PREFIXES) for tag in tags):
+        prefixes = " or ".join(map(repr, RESERVED_TAG_PREFIXES))
+        yield Problem(("Tags",), f"keys that start with {prefixes} are reserved. Remove them.")
     limits = request.get("StoppingCondition", {})
     runtime, wait = limits.get("MaxRuntimeInSeconds"), limits.get("MaxWaitTimeInSeconds")
     if isinstance(runtime, int) and isinstance(wait, int) and wait < runtime:
