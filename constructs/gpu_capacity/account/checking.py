@@ -3,24 +3,24 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from aws_cdk import Aws, CustomResource, Duration
+from aws_cdk import CustomResource
 from aws_cdk import aws_events as events
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from gpu_capacity.core.alerts import event_rule
-from gpu_capacity.core.declare import checked_name, literal_region
+from gpu_capacity.core.declare import checked_name
 from gpu_capacity.core.function import RuntimeFunction
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import literal_region
 from gpu_capacity_runtime import custom_resource
 from gpu_capacity_runtime.account.events import CHECK_FAILED
 from gpu_capacity_runtime.account.settings import OnFailure, partition_problems
-from gpu_capacity_runtime.settings import SettingsError, to_json
+from gpu_capacity_runtime.settings import SettingsError
 
 _SECONDS_TO_CHECK = 300
 
 
-def name_or_default(scope: Construct, name: str | None) -> str:
+def given_or_unique_name(scope: Construct, name: str | None) -> str:
     """Without a name, one that no other construct of the app has."""
     if name is not None:
         return checked_name(scope, name)
@@ -57,7 +57,7 @@ class Check(Construct):
             description=description,
             timeout_seconds=_SECONDS_TO_CHECK,
         )
-        allow(made.role, custom_resource.CHECK_ACTIONS, [Aws.STACK_ID])
+        made.may_recognize_rollbacks()
         return made
 
     def _resource(
@@ -69,17 +69,14 @@ class Check(Construct):
         topic: sns.ITopic | None,
     ) -> CustomResource:
         function.may_announce(topic)
-        made = CustomResource(
+        made = function.custom_resource(
             self,
             "Default",
-            resource_type=f"Custom::{kind}",
-            service_token=function.function.function_arn,
+            kind,
+            settings=task,
+            properties={custom_resource.ON_FAILURE_PROPERTY: on_failure},
             # Room for Lambda to run the handler again, should its first answer not get through.
-            service_timeout=Duration.seconds(3 * _SECONDS_TO_CHECK),
-            properties={
-                custom_resource.SETTINGS_PROPERTY: to_json(task),
-                custom_resource.ON_FAILURE_PROPERTY: on_failure,
-            },
+            timeout_seconds=3 * _SECONDS_TO_CHECK,
         )
         self.report = made.get_att_string(custom_resource.REPORT_ATTRIBUTE)
         return made

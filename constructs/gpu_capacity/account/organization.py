@@ -17,7 +17,8 @@ from gpu_capacity.account.member import TOPIC_PARAMETER, member_template
 from gpu_capacity.account.review import home_warnings, need_warnings
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.alerts import alert_topic, subscribe
-from gpu_capacity.core.declare import catalogue_of, checked_name, declare, literal_region, settings_from, warn
+from gpu_capacity.core.declare import catalogue_of, checked_name, declare, settings_from, warn
+from gpu_capacity.core.place import literal_region
 from gpu_capacity_runtime.account.settings import Organization, Policy, QuotaNeed, stack_set_name
 
 

@@ -9,11 +9,11 @@ from aws_cdk import Aws, CfnResource
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from gpu_capacity.account.checking import name_or_default, refuse_other_partitions
+from gpu_capacity.account.checking import given_or_unique_name, refuse_other_partitions
 from gpu_capacity.account.statements import MEANINGS, Reach, purchase_guard_document
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.declare import declare, settings_from, warn
-from gpu_capacity.core.permissions import acknowledge_wildcards
+from gpu_capacity.core.permissions import acknowledge_wildcards, role_arn_of
 from gpu_capacity_runtime.account.settings import Policy, PurchaseGuard, Readiness
 from gpu_capacity_runtime.settings import InputError, read
 
@@ -56,11 +56,13 @@ class CapacityPolicies(Construct):
         :param policy_name_prefix: Names them PREFIX-viewer and so on instead.
         """
         super().__init__(scope, id)
-        pass_roles = [_arn_of(role) for role in ([pass_roles] if isinstance(pass_roles, str) else pass_roles)]
+        pass_roles = [
+            role_arn_of(role) for role in ([pass_roles] if isinstance(pass_roles, str) else pass_roles)
+        ]
         self._given = given = settings_from(self, Readiness, locals())
         refuse_other_partitions(self, given.regions)
         warn(self, region_warnings(given.regions, "regions"))
-        self.name = name_or_default(self, name)
+        self.name = given_or_unique_name(self, name)
         self._prefix = given.policy_name_prefix or (name and f"gpu-capacity-{self.name}")
         self._reach = Reach(
             partition=Aws.PARTITION,
@@ -135,7 +137,7 @@ class CapacityPolicies(Construct):
                 f"{self.node.path}: has no purchase guard to exempt a role from. Pass purchase_guard."
             )
         self._purchasers += read(
-            PurchaseGuard, {"allowed_roles": _arn_of(role)}, place=self.node.path
+            PurchaseGuard, {"allowed_roles": role_arn_of(role)}, place=self.node.path
         ).allowed_roles
         self._write_guard(self._guard)
 
@@ -170,16 +172,17 @@ class CapacityPolicies(Construct):
         declare(self, self.name, ["account_setup"], {"purchase_guard": guard})
 
     def _write_guard(self, guard: CfnResource) -> None:
-        document = purchase_guard_document(self._purchasers, Aws.PARTITION)
+        document = purchase_guard_document(self._purchasers, self._reach.partition)
         self._refuse_too_long("purchase guard", document, MOST_GUARD_CHARACTERS)
         guard.add_property_override("Content", document)
 
     def _refuse_too_long(self, what: str, document: object, most: int) -> None:
         text = json.dumps(document, separators=(",", ":"))
+        reach = self._reach
         for token, longest in (
-            (Aws.PARTITION, "aws-us-gov"),
-            (Aws.ACCOUNT_ID, "0" * 12),
-            (Aws.REGION, "r" * 14),
+            (reach.partition, "aws-us-gov"),
+            (reach.account, "0" * 12),
+            (reach.home_region, "r" * 14),
         ):
             text = text.replace(token, longest)
         if (size := len(re.sub(r"\$\{Token\[[^]]*\]\}", "a" * 100, text))) > most:
@@ -187,7 +190,3 @@ class CapacityPolicies(Construct):
                 f"{self.node.path}: the {what} policy takes {size:,} characters, and AWS allows {most:,}. "
                 "Name fewer regions, deployments, roles or tags, or use * in the roles' names."
             )
-
-
-def _arn_of(role: iam.IRole | str) -> str:
-    return role if isinstance(role, str) else role.role_arn

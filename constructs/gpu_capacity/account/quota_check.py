@@ -9,7 +9,7 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from gpu_capacity.account.checking import Check, in_regions, name_or_default, refuse_other_partitions
+from gpu_capacity.account.checking import Check, given_or_unique_name, in_regions, refuse_other_partitions
 from gpu_capacity.account.needs import sized
 from gpu_capacity.account.region_check import RegionCheck
 from gpu_capacity.account.review import need_warnings
@@ -57,7 +57,7 @@ class QuotaCheck(Check):
         if not given.needs:
             raise InputError(f"{self.node.path}: has nothing to check. Pass at least one need.")
         refuse_other_partitions(self, given.all_regions)
-        self.name = name_or_default(self, name or (region_check.name if region_check else None))
+        self.name = given_or_unique_name(self, name or (region_check.name if region_check else None))
         catalogue = catalogue_of(self)
         warn(self, need_warnings(given, catalogue))
         task = QuotaTask(

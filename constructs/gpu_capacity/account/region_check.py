@@ -9,12 +9,13 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from gpu_capacity.account.checking import Check, in_regions, name_or_default, refuse_other_partitions
+from gpu_capacity.account.checking import Check, given_or_unique_name, in_regions, refuse_other_partitions
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.alerts import alarm, event_rule
-from gpu_capacity.core.declare import declare, literal_region, settings_from, warn
+from gpu_capacity.core.declare import declare, settings_from, warn
 from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity.core.shared import found_or_made
 from gpu_capacity_runtime.account.events import ENABLING_FAILED, REGION_ENABLED
 from gpu_capacity_runtime.account.settings import (
@@ -50,7 +51,7 @@ class _OptInCheck(Check):
         """Enabling can take hours, and a custom resource gets one."""
         from aws_cdk import aws_stepfunctions as sfn
 
-        from gpu_capacity.core.workflow import acknowledge_invoking, state_machine, step
+        from gpu_capacity.core.workflow import acknowledge_invoking, state_machine, step, wait
 
         follower = RuntimeFunction(
             self,
@@ -64,13 +65,13 @@ class _OptInCheck(Check):
         _may_opt_in(follower, task)
         follower.may_announce(topic)
         look = step(self, "Look and ask again", follower.function, {"progress.$": "$"}, retries=20)
-        wait = sfn.Wait(self, "Wait for AWS", time=sfn.WaitTime.seconds_path("$.wait_seconds"))
+        pause = wait(self, "Wait for AWS")
         settled = sfn.Choice(self, "All settled?")
         settled.when(sfn.Condition.boolean_equals("$.done", True), sfn.Succeed(self, "Announced"))
         machine = state_machine(
             self,
             "Enabling",
-            start=look.next(settled.otherwise(wait.next(look))),
+            start=look.next(settled.otherwise(pause.next(look))),
             comment="Follows the enabling of opt-in regions, which outlasts a deploy",
         )
         acknowledge_invoking(machine, follower.function)
@@ -122,7 +123,7 @@ class RegionCheck(_OptInCheck):
         warn(self, region_warnings(given.all_regions, "regions"))
         groups = tuple(dict.fromkeys(given.local_zone_groups))
         task = RegionTask(
-            name=name_or_default(self, name),
+            name=given_or_unique_name(self, name),
             account=Aws.ACCOUNT_ID,
             regions=given.all_regions,
             local_zone_groups=groups,
@@ -189,7 +190,7 @@ class _Registry(Construct):
 
 
 def _registry(scope: Construct) -> _Registry:
-    stack = Stack.of(scope)
+    stack = place_of(scope).stack
     return found_or_made(stack, _REGISTRY_ID, _Registry, lambda: _Registry(stack))
 
 

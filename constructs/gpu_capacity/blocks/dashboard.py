@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 
 from gpu_capacity.blocks.keeper import POLL_PERIOD
+from gpu_capacity.core.shared import hours
 from gpu_capacity_runtime.announce import METRIC_NAMESPACE
 from gpu_capacity_runtime.blocks import metrics
 
@@ -27,7 +27,7 @@ def widgets(monitor: "CapacityMonitor", buyer: "sfn.IStateMachine | None") -> li
             expression=f"SEARCH('{query}', 'Average')", label=label, period=POLL_PERIOD
         )
 
-    hourly = Duration.hours(1)
+    hourly = hours(1)
     wasted = cloudwatch.MathExpression(
         expression="RUNNING_SUM(rate)",
         using_metrics={"rate": monitor.metric_idle_usd_per_hour().with_(period=hourly)},

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 
 from gpu_capacity.blocks.keeper import Keeper
 from gpu_capacity.blocks.warnings import booking_launch_warnings, launch_region, launched_types
-from gpu_capacity.core.declare import catalogue_of, literal_region, warn
+from gpu_capacity.core.declare import catalogue_of, warn
+from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity_runtime.blocks.duties import Duty
 from gpu_capacity_runtime.buying.settings import Booking
 
@@ -41,7 +41,7 @@ def keep_booking(
         )
         warn(base, booking_launch_warnings(booking, catalogue, region))
     duty = Duty(
-        regions=booking.regions or (Stack.of(buyer).region,),
+        regions=booking.regions or (place_of(buyer).region,),
         buyer=buyer.name,
         booking=booking_name,
         share_with=booking.share_with,

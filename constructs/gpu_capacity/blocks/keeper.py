@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from aws_cdk import CustomResource, Duration, RemovalPolicy, Stack, Token
+from aws_cdk import CustomResource, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -18,18 +18,19 @@ from gpu_capacity.core.declare import checked_name
 from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.parameter import settings_parameter
 from gpu_capacity.core.permissions import allow
-from gpu_capacity.core.shared import found_or_made
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import found_or_made, hours, seconds
 from gpu_capacity_runtime import parameters
 from gpu_capacity_runtime.announce import SOURCE
 from gpu_capacity_runtime.blocks import cleanup, duties, journal
 from gpu_capacity_runtime.blocks.timing import KEEPER_TIMEOUT, POLL
 from gpu_capacity_runtime.buying.events import FOUND, PAID, PAYMENT_FAILED, PLACED
-from gpu_capacity_runtime.settings import InputError
+from gpu_capacity_runtime.settings import InputError, is_token
 
 if TYPE_CHECKING:
     from gpu_capacity.buying.buyer import CapacityBuyer
 
-POLL_PERIOD = Duration.seconds(POLL.total_seconds())
+POLL_PERIOD = seconds(POLL.total_seconds())
 _RUNBOOK = "blocks#the-keeper-has-stopped"
 # AWS's pages give both spellings.
 _EC2_EVENTS = [
@@ -43,7 +44,7 @@ class Keeper(Construct):
     @classmethod
     def of(cls, scope: Construct, name: str, topic: sns.ITopic | None) -> "Keeper":
         """The stack's keeper of this name. The first to ask gives it the topic for its own alerts."""
-        stack, id = Stack.of(scope), f"Keeper-{name}"
+        stack, id = place_of(scope).stack, f"Keeper-{name}"
         return found_or_made(stack, id, cls, lambda: cls(stack, id, name=name, topic=topic))
 
     def __init__(self, scope: Stack, id: str, *, name: str, topic: sns.ITopic | None) -> None:
@@ -51,8 +52,8 @@ class Keeper(Construct):
         self.name = name
         self.topic = topic or alert_topic(self, "Alerts", ())
         # Two stacks may share a name, and each keeper must find only its own stack's duties.
-        self._stack_key = scope.node.addr if Token.is_unresolved(scope.stack_name) else scope.stack_name
-        self._keys: dict[str, str] = {}
+        self._stack_key = scope.node.addr if is_token(stack_name := scope.stack_name) else stack_name
+        self._keys: dict[str, Construct] = {}
         self._journal = dynamodb.Table(
             self,
             "Journal",
@@ -77,9 +78,9 @@ class Keeper(Construct):
 
     def reserve(self, scope: Construct, key: str) -> None:
         """Call before making anything that is named after `key`."""
-        if self._keys.setdefault(key, scope.node.path) != scope.node.path:
+        if (first := self._keys.setdefault(key, scope)) is not scope:
             raise InputError(
-                f"{scope.node.path}: '{key}' of '{self.name}' is already defined by {self._keys[key]}. "
+                f"{scope.node.path}: '{key}' of '{self.name}' is already defined by {first.node.path}. "
                 "Give one of them another name."
             )
 
@@ -98,13 +99,12 @@ class Keeper(Construct):
 
     def cleanup_of(self, scope: Construct, key: str, *, before: Sequence[IConstruct]) -> CustomResource:
         """Takes down what the keeper made for `key`, before any of these constructs is deleted."""
-        resource = CustomResource(
+        resource = self._cleaner.custom_resource(
             scope,
             "Cleanup",
-            resource_type="Custom::GpuCapacityCleanup",
-            service_token=self._cleaner.function.function_arn,
-            service_timeout=Duration.minutes(20),
+            "GpuCapacityCleanup",
             properties={cleanup.KEY_PROPERTY: key},
+            timeout_seconds=20 * 60,
         )
         resource.node.add_dependency(*before)
         return resource
@@ -133,7 +133,7 @@ class Keeper(Construct):
             self._trigger(id, event_pattern=pattern)
 
     def _function(self, id: str, module: str, description: str, timeout_seconds: int) -> RuntimeFunction:
-        stack = Stack.of(self)
+        place = place_of(self)
         function = RuntimeFunction(
             self,
             id,
@@ -143,8 +143,8 @@ class Keeper(Construct):
             timeout_seconds=timeout_seconds,
             environment={
                 duties.STACK_VARIABLE: self._stack_key,
-                duties.ACCOUNT_VARIABLE: stack.account,
-                duties.REGION_VARIABLE: stack.region,
+                duties.ACCOUNT_VARIABLE: place.account,
+                duties.REGION_VARIABLE: place.region,
                 journal.TABLE_VARIABLE: self._journal.table_name,
             },
         )
@@ -190,7 +190,7 @@ class Keeper(Construct):
         stopped = alarm(
             self,
             "Stopped",
-            metric=function.metric_invocations(period=Duration.hours(1)),
+            metric=function.metric_invocations(period=hours(1)),
             meaning=f"The keeper of {self.name} has not been called for an hour.",
             below=True,
             missing_is_bad=True,

@@ -9,8 +9,8 @@ from constructs import Construct
 
 from gpu_capacity.blocks.keeper import Keeper, name_or_default
 from gpu_capacity.core.alerts import alert_topic, event_rule
-from gpu_capacity.core.function import parameter_arn
-from gpu_capacity.core.permissions import acknowledge_wildcards
+from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import parameter_arn
 from gpu_capacity_runtime import parameters
 from gpu_capacity_runtime.announce import EventType
 from gpu_capacity_runtime.blocks import events as keeper_events
@@ -45,9 +45,7 @@ class KeptBlocks(Construct):
         """Allow reading the parameters that describe the current and coming blocks."""
         arn = parameter_arn(self, self.name, *folder_of(self._key))
         actions = ["ssm:GetParameter", "ssm:GetParameters", "ssm:GetParametersByPath"]
-        if isinstance(grantee.grant_principal, Construct):
-            acknowledge_wildcards(grantee.grant_principal, [f"{arn}/*"], "One parameter for each block.")
-        return iam.Grant.add_to_principal(grantee=grantee, actions=actions, resource_arns=[arn, f"{arn}/*"])
+        return allow(grantee, actions, [arn, f"{arn}/*"], wildcard_reason="One parameter for each block.")
 
     def on_started(self, id: str, *, target: events.IRuleTarget | None = None) -> events.Rule:
         """When a block can be used: its id, type, zone id, count and dates."""

@@ -11,7 +11,8 @@ from gpu_capacity.blocks.images import image_id, image_parameter, interfaces
 from gpu_capacity.blocks.keeper import Keeper
 from gpu_capacity.catalogue import Catalogue, Instance
 from gpu_capacity.core.network import EveryZoneNetwork
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, service_principal
+from gpu_capacity.core.shared import found_or_made
 from gpu_capacity_runtime.blocks.duties import BaseTemplate, Launching
 from gpu_capacity_runtime.blocks.settings import Launch
 
@@ -66,7 +67,7 @@ class LaunchBase(Construct):
     def _role(self) -> iam.IRole:
         if self._launch.role_arn:
             return iam.Role.from_role_arn(self, "Role", self._launch.role_arn)
-        role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"))
+        role = iam.Role(self, "Role", assumed_by=service_principal("ec2"))
         allow(role, _SESSION_MANAGER, ["*"], wildcard_reason="Session Manager's channels have no ARN.")
         return role
 
@@ -146,8 +147,8 @@ class LaunchBase(Construct):
 
 def _shared_network(keeper: Keeper, region: str | None) -> EveryZoneNetwork:
     """A subnet in every zone, since a block's zone is known only once it is bought."""
-    network = keeper.node.try_find_child("Network")
-    if not isinstance(network, EveryZoneNetwork):
-        network = EveryZoneNetwork(keeper, "Network", region=region)
-        network.route_to_the_internet()
+    network = found_or_made(
+        keeper, "Network", EveryZoneNetwork, lambda: EveryZoneNetwork(keeper, "Network", region=region)
+    )
+    network.route_to_the_internet()
     return network

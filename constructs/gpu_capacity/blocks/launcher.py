@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aws_cdk import Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
@@ -14,7 +13,8 @@ from constructs import Construct
 from gpu_capacity.blocks.kept import KeptBlocks
 from gpu_capacity.blocks.launch_base import LaunchBase
 from gpu_capacity.blocks.warnings import launch_warnings
-from gpu_capacity.core.declare import catalogue_of, declare, literal_region, settings_from, warn
+from gpu_capacity.core.declare import catalogue_of, declare, settings_from, warn
+from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity_runtime.blocks import events as keeper_events
 from gpu_capacity_runtime.blocks.duties import Duty
 from gpu_capacity_runtime.blocks.settings import Launcher
@@ -95,7 +95,7 @@ class CapacityBlockLauncher(KeptBlocks):
         group = ec2.SecurityGroup.from_security_group_id(base, "Connections", base.security_group_id)
         self.connections = group.connections
         duty = Duty(
-            regions=(Stack.of(self).region,),
+            regions=(place_of(self).region,),
             reservation_ids=launcher.reservation_ids,
             tags=launcher.tags,
             shared_by=launcher.shared_by,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from aws_cdk import Duration, Stack
+from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_events as events
 from aws_cdk import aws_sns as sns
@@ -18,11 +18,12 @@ from gpu_capacity.core.declare import (
     catalogue_of,
     checked_emails,
     declare,
-    literal_region,
     settings_from,
     warn,
 )
 from gpu_capacity.core.lasting import keep_identity
+from gpu_capacity.core.place import literal_region, place_of
+from gpu_capacity.core.shared import hours, seconds
 from gpu_capacity_runtime.announce import METRIC_NAMESPACE
 from gpu_capacity_runtime.blocks import events as keeper_events
 from gpu_capacity_runtime.blocks import metrics
@@ -33,7 +34,7 @@ from gpu_capacity_runtime.blocks.timing import SURVEY
 if TYPE_CHECKING:
     from gpu_capacity.buying.buyer import CapacityBuyer
 
-_SURVEY_PERIOD = Duration.seconds(SURVEY.total_seconds())
+_SURVEY_PERIOD = seconds(SURVEY.total_seconds())
 _SILENT_HOURS = 10  # a buyer runs at least every 8, and has an alarm of its own for runs that fail
 
 
@@ -103,7 +104,7 @@ class CapacityMonitor(Construct):
             self,
             "Dashboard",
             # Dashboards are global, so the region keeps two deployments of one name apart.
-            dashboard_name=f"gpu-capacity-{self.name}-{Stack.of(self).region}",
+            dashboard_name=f"gpu-capacity-{self.name}-{place_of(self).region}",
             default_interval=Duration.days(7),
             widgets=widgets(self, buyer.state_machine if buyer else None),
         )
@@ -171,7 +172,7 @@ class CapacityMonitor(Construct):
         )
         self._alarm(
             "BuyerStopped",
-            buyer.state_machine.metric_started(period=Duration.hours(1)),
+            buyer.state_machine.metric_started(period=hours(1)),
             f"The workflow of {buyer.name} has not started a run for {_SILENT_HOURS} hours.",
             "the-buyer-has-stopped",
             periods=_SILENT_HOURS,

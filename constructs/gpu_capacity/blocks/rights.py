@@ -1,31 +1,30 @@
 """What the keeper's two roles may do. They can change only what carries this keeper's tag, and never buy."""
 
-from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
-from gpu_capacity.core.function import parameter_arn
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, allow_listing
+from gpu_capacity.core.place import parameter_arn, place_of
 from gpu_capacity_runtime.blocks import handoff
 from gpu_capacity_runtime.blocks.poll import KEEPER_TAG
 
-_READS = "These reads have no resource-level permissions."
 _MADE_AT_RUN_TIME = "Made at run time, one for each block; a condition limits this to the keeper's own tag."
 
 
 class Rights:
     def __init__(self, role: iam.Role, name: str) -> None:
-        self._role, self._name, self._stack = role, name, Stack.of(role)
+        self._role, self._name, self._place = role, name, place_of(role)
         self._tagged = {"StringEquals": {f"aws:ResourceTag/{KEEPER_TAG}": name}}
         self._tagging = {"StringEquals": {f"aws:RequestTag/{KEEPER_TAG}": name}}
-        self._shares = self._arn("ram", "resource-share/*", region="*")
-        self._templates = self._arn("ec2", "launch-template/*")
-        self._groups = self._arn(
+        self._shares = self._place.arn("ram", "resource-share/*", region="*")
+        self._templates = self._place.arn("ec2", "launch-template/*")
+        self._groups = self._place.arn(
             "autoscaling", f"autoScalingGroup:*:autoScalingGroupName/gpu-capacity.{name}.*"
         )
 
     def to_take_down(self) -> None:
         """Held always: CloudFormation updates a policy before it removes what the policy was for."""
-        self._read(
+        allow_listing(
+            self._role,
             "autoscaling:DescribeAutoScalingGroups",
             "ec2:DescribeLaunchTemplateVersions",
             "ram:GetResourceShares",
@@ -41,10 +40,10 @@ class Rights:
         )
 
     def to_look(self) -> None:
-        self._read("ec2:DescribeCapacityReservations")
+        allow_listing(self._role, "ec2:DescribeCapacityReservations")
 
     def to_share(self) -> None:
-        self._read("ram:GetResourceShareAssociations")
+        allow_listing(self._role, "ram:GetResourceShareAssociations")
         inside = {"Bool": {"ram:RequestedAllowsExternalPrincipals": "false"}}
         for action, conditions in (("CreateResourceShare", inside), ("TagResource", {})):
             allow(
@@ -57,7 +56,7 @@ class Rights:
         self._on_our_own(["ram:AssociateResourceShare", "ram:DisassociateResourceShare"], self._shares)
 
     def to_launch(self, instance_role: iam.IRole) -> None:
-        self._read("ec2:DescribeSubnets")
+        allow_listing(self._role, "ec2:DescribeSubnets")
         allow(
             self._role,
             [
@@ -75,43 +74,33 @@ class Rights:
         allow(
             self._role,
             ["ec2:CreateTags"],
-            [self._arn("ec2", f"{kind}/*") for kind in ("launch-template", "instance", "volume")],
+            [self._place.arn("ec2", f"{kind}/*") for kind in ("launch-template", "instance", "volume")],
             conditions={"StringEquals": {"ec2:CreateAction": ["CreateLaunchTemplate", "RunInstances"]}},
             wildcard_reason="Only as part of making the resource, whose id is not yet known.",
         )
         self._to_be_vetted_by_auto_scaling(instance_role)
 
     def to_resolve_image(self, parameter_path: str) -> None:
-        account = "" if parameter_path.startswith("/aws/service/") else self._stack.account
-        arn = self._arn("ssm", f"parameter{parameter_path}", account=account)
-        allow(self._role, ["ssm:GetParameters"], [arn])
+        allow(self._role, ["ssm:GetParameters"], [self._place.parameter_arn(parameter_path)])
 
     def _to_be_vetted_by_auto_scaling(self, instance_role: iam.IRole) -> None:
         """Auto Scaling tries a dry run of the launch, with the rights of whoever makes the group."""
         reason = "Auto Scaling checks that the caller could launch the template; only into a Capacity Block."
         into_a_block = {"StringEquals": {"ec2:InstanceMarketType": "capacity-block"}}
-        instances = [self._arn("ec2", "instance/*")]
+        instances = [self._place.arn("ec2", "instance/*")]
         allow(self._role, ["ec2:RunInstances"], instances, conditions=into_a_block, wildcard_reason=reason)
         own = ("launch-template", "network-interface", "volume")
         perhaps_shared = ("capacity-reservation", "security-group", "subnet")
         parts = [
-            *(self._arn("ec2", f"{kind}/*") for kind in own),
-            *(self._arn("ec2", f"{kind}/*", account="*") for kind in perhaps_shared),
-            *(self._arn("ec2", f"{kind}/*", account="") for kind in ("image", "snapshot")),
+            *(self._place.arn("ec2", f"{kind}/*") for kind in own),
+            *(self._place.arn("ec2", f"{kind}/*", account="*") for kind in perhaps_shared),
+            *(self._place.arn("ec2", f"{kind}/*", account="") for kind in ("image", "snapshot")),
         ]
         allow(self._role, ["ec2:RunInstances"], parts, wildcard_reason=reason)
         to_ec2 = {"StringLike": {"iam:PassedToService": "ec2.amazonaws.com*"}}  # .cn in China
         allow(self._role, ["iam:PassRole"], [instance_role.role_arn], conditions=to_ec2)
         linked = "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
-        allow(self._role, ["iam:CreateServiceLinkedRole"], [self._arn("iam", linked, region="")])
-
-    def _read(self, *actions: str) -> None:
-        allow(self._role, actions, ["*"], wildcard_reason=_READS)
+        allow(self._role, ["iam:CreateServiceLinkedRole"], [self._place.arn("iam", linked, region="")])
 
     def _on_our_own(self, actions: list[str], resource: str) -> None:
         allow(self._role, actions, [resource], conditions=self._tagged, wildcard_reason=_MADE_AT_RUN_TIME)
-
-    def _arn(
-        self, service: str, resource: str, *, region: str | None = None, account: str | None = None
-    ) -> str:
-        return self._stack.format_arn(service=service, resource=resource, region=region, account=account)

@@ -2,14 +2,13 @@
 
 from typing import cast
 
-from aws_cdk import Aws, CfnResource, CustomResource, Duration, Stack
+from aws_cdk import CfnResource, Stack
 from constructs import Construct
 
 from gpu_capacity.core.function import RuntimeFunction
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow_listing
 from gpu_capacity.core.shared import found_or_made
 from gpu_capacity_runtime.blocks.run_guard import LAUNCHERS_PROPERTY
-from gpu_capacity_runtime.custom_resource import CHECK_ACTIONS
 
 _ID = "GpuCapacityRunGuard"
 
@@ -30,21 +29,10 @@ class RunGuard(Construct):
             handler="blocks.run_guard.handler",
             description="Fails a deploy that would terminate instances in a Capacity Block",
         )
-        allow(checker.role, CHECK_ACTIONS, [Aws.STACK_ID])
-        allow(
-            checker.role,
-            ["autoscaling:DescribeAutoScalingGroups"],
-            ["*"],
-            wildcard_reason="This read has no resource-level permissions.",
-        )
+        checker.may_recognize_rollbacks()
+        allow_listing(checker.role, "autoscaling:DescribeAutoScalingGroups")
         self._launchers: list[str] = []
-        self.resource = CustomResource(
-            self,
-            "Default",
-            resource_type="Custom::GpuCapacityRunGuard",
-            service_token=checker.function.function_arn,
-            service_timeout=Duration.minutes(10),
-        )
+        self.resource = checker.custom_resource(self, "Default", "GpuCapacityRunGuard")
 
     def protect(self, name: str, key: str) -> None:
         self._launchers.append(f"{name}/{key}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from aws_cdk import Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_sns as sns
 from constructs import Construct
@@ -10,6 +9,7 @@ from constructs import Construct
 from gpu_capacity.blocks.kept import KeptBlocks
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.declare import declare, settings_from, warn
+from gpu_capacity.core.place import place_of
 from gpu_capacity_runtime.blocks import events as keeper_events
 from gpu_capacity_runtime.blocks.duties import Duty
 from gpu_capacity_runtime.blocks.settings import Share
@@ -41,7 +41,7 @@ class CapacityBlockShare(KeptBlocks):
         keeper = self._join_keeper(name, "shares", share_name, topic)
         keeper.rights.to_share()
         duty = Duty(
-            regions=share.regions or (Stack.of(self).region,),
+            regions=share.regions or (place_of(self).region,),
             reservation_ids=share.reservation_ids,
             tags=share.tags,
             share_with=share.share_with,

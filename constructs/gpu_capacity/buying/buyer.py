@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 import jsii
-from aws_cdk import CfnOutput, Duration, RemovalPolicy, Stack, Tags
+from aws_cdk import CfnOutput, RemovalPolicy, Tags
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
@@ -26,10 +26,12 @@ from gpu_capacity.buying.section import TOO_MANY_BOOKINGS, placement_problems
 from gpu_capacity.buying.workflow import buying_workflow
 from gpu_capacity.core import declare
 from gpu_capacity.core.alerts import alarm, alert_topic, event_rule, subscribe
-from gpu_capacity.core.function import RuntimeFunction, parameter_arn
+from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.lasting import keep_identity
 from gpu_capacity.core.parameter import rewrite, settings_parameter
-from gpu_capacity.core.permissions import acknowledge_wildcards
+from gpu_capacity.core.permissions import allow, role_arn_of
+from gpu_capacity.core.place import literal_region, parameter_arn, place_of
+from gpu_capacity.core.shared import hours, minutes
 from gpu_capacity_runtime.announce import EventType
 from gpu_capacity_runtime.buying import events as buyer_events
 from gpu_capacity_runtime.buying import layout, tags
@@ -67,7 +69,7 @@ class CapacityBuyer(Construct):
         encryption_key: kms.IKey | None = None,
     ) -> None:
         super().__init__(scope, id)
-        approvers = [each if isinstance(each, str) else each.role_arn for each in approvers]
+        approvers = [role_arn_of(each) for each in approvers]
         self.settings = declare.settings_from(self, Buyer, locals())
         self.name = declare.checked_name(self, name)
         self.bookings: dict[str, Booking] = {}
@@ -75,7 +77,8 @@ class CapacityBuyer(Construct):
         """The role of the instances of each booking that has `launch`."""
         self.topic = topic or alert_topic(self, "Alerts", ())
         subscribe(self, self.topic, declare.checked_emails(self, notify))
-        self.ledger = self._ledger(encryption_key)
+        self._key = encryption_key
+        self.ledger = self._ledger()
         self._recipients = Recipients(self, "BookingAlerts")
 
         planner = self._function("handlers", "plan", "Looks, searches, chooses and claims", 300)
@@ -99,14 +102,14 @@ class CapacityBuyer(Construct):
             self,
             "Schedule",
             description=f"Brings the slots of {self.name} up to date",
-            schedule=scheduler.ScheduleExpression.rate(Duration.hours(self.settings.check_every_hours)),
+            schedule=scheduler.ScheduleExpression.rate(hours(self.settings.check_every_hours)),
             target=targets.StepFunctionsStartExecution(
-                self.state_machine, retry_attempts=3, max_event_age=Duration.hours(1)
+                self.state_machine, retry_attempts=3, max_event_age=hours(1)
             ),
         )
         self._deployed: dict[str, object] = {
             "name": self.name,
-            "region": Stack.of(self).region,
+            "region": place_of(self).region,
             "settings": self.settings,
             "booking_names": [],
             "table": self.ledger.table_name,
@@ -124,7 +127,7 @@ class CapacityBuyer(Construct):
             meaning=f"A run of the buyer '{self.name}' failed, so a slot may not get bought.",
             runbook="buying#a-run-failed",
         )
-        command = f"gpu-capacity status --name {self.name} --region {Stack.of(self).region}"
+        command = f"gpu-capacity status --name {self.name} --region {place_of(self).region}"
         CfnOutput(self, "Status", value=command, description="Shows what is bought and what is waiting")
         declare.declare(self, self.name, ["buyer"], self.settings)
         self.node.add_validation(_WarnAtSynth(self))
@@ -163,7 +166,7 @@ class CapacityBuyer(Construct):
         name = declare.checked_name(self, name)
         booking = declare.settings_from(self, Booking, locals(), place=name)
         place = f"{self.node.path}/{name}"
-        if problems := list(placement_problems(booking, declare.literal_region(self))):
+        if problems := list(placement_problems(booking, literal_region(self))):
             raise SettingsError(problems, place)
         if name in self.bookings:
             raise InputError(f"{place}: there is already a booking of this name. Choose another.")
@@ -177,7 +180,7 @@ class CapacityBuyer(Construct):
         rewrite(self._parameter, self._deployed | {"booking_names": sorted(self.bookings)})
         self._recipients.add(name, booking.notify)
         if booking.purchase != "dry-run":
-            self._purchase_rights.add(booking.service, booking.regions or [Stack.of(self).region])
+            self._purchase_rights.add(booking.service, booking.regions or [place_of(self).region])
         if self.settings.check_regions:
             check_opt_in_regions(self, self.name, booking.regions)
         if booking.share_with or booking.launch:
@@ -202,7 +205,7 @@ class CapacityBuyer(Construct):
 
     def metric_failed_runs(self) -> cloudwatch.IMetric:
         """Runs that failed or timed out."""
-        period = Duration.minutes(15)
+        period = minutes(15)
         return cloudwatch.MathExpression(
             expression="FILL(failed, 0) + FILL(timed_out, 0)",
             using_metrics={
@@ -231,21 +234,18 @@ class CapacityBuyer(Construct):
     def _grant_read_ledger(self, grantee: iam.IGrantable) -> iam.Grant:
         bookings = parameter_arn(self, self.name, layout.BOOKINGS_PATH)
         settings = [parameter_arn(self, self.name, layout.BUYER_PATH), bookings, f"{bookings}/*"]
-        if isinstance(principal := grantee.grant_principal, Construct):
-            acknowledge_wildcards(principal, settings, "One parameter for each of the buyer's bookings.")
         actions = ["ssm:GetParameter", "ssm:GetParametersByPath"]
-        grant = iam.Grant.add_to_principal(grantee=grantee, actions=actions, resource_arns=settings)
-        if self.ledger.encryption_key:
-            self.ledger.encryption_key.grant_decrypt(grantee)
+        grant = allow(
+            grantee, actions, settings, wildcard_reason="One parameter for each of the buyer's bookings."
+        )
+        if self._key:
+            self._key.grant_decrypt(grantee)
         return grant.combine(self.ledger.grant(grantee, "dynamodb:GetItem", "dynamodb:Query"))
 
     def _grant_invoke(self, desk: RuntimeFunction, grantee: iam.IGrantable) -> iam.Grant:
-        arns = [desk.function.function_arn]
-        return iam.Grant.add_to_principal(
-            grantee=grantee, actions=["lambda:InvokeFunction"], resource_arns=arns
-        )
+        return allow(grantee, ["lambda:InvokeFunction"], [desk.function.function_arn])
 
-    def _ledger(self, key: kms.IKey | None) -> dynamodb.Table:
+    def _ledger(self) -> dynamodb.Table:
         text = dynamodb.AttributeType.STRING
         table = dynamodb.Table(
             self,
@@ -257,7 +257,7 @@ class CapacityBuyer(Construct):
             point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
                 point_in_time_recovery_enabled=True
             ),
-            encryption_key=key,
+            encryption_key=self._key,
             deletion_protection=True,
             removal_policy=RemovalPolicy.RETAIN,
         )
@@ -304,7 +304,7 @@ class _WarnAtSynth:
     def validate(self) -> list[str]:
         buyer = self._buyer
         forecast = Forecast(
-            buyer.settings, buyer.bookings, declare.catalogue_of(buyer), declare.literal_region(buyer)
+            buyer.settings, buyer.bookings, declare.catalogue_of(buyer), literal_region(buyer)
         )
         declare.warn(buyer, forecast.warnings())
         return []

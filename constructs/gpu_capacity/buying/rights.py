@@ -2,23 +2,18 @@
 
 from collections.abc import Iterable
 
-from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
-from constructs import Construct
 
-from gpu_capacity.core.permissions import acknowledge_wildcards, allow
+from gpu_capacity.core.permissions import acknowledge_wildcards, allow, allow_listing
+from gpu_capacity.core.place import place_of
 from gpu_capacity_runtime.buying import tags
 
-_NO_RESOURCE = "These read-only calls have no resource-level permissions."
 _BOUGHT_LATER = "What is bought at run time has no id at deploy time."
 _RESOURCES = {"ec2": ["capacity-reservation"], "sagemaker": ["training-plan", "reserved-capacity"]}
 
 
 def may_list_blocks(grantee: iam.IGrantable) -> iam.Grant:
-    if isinstance(principal := grantee.grant_principal, Construct):
-        acknowledge_wildcards(principal, ["*"], _NO_RESOURCE)
-    actions = ["ec2:DescribeCapacityReservations"]
-    return iam.Grant.add_to_principal(grantee=grantee, actions=actions, resource_arns=["*"])
+    return allow_listing(grantee, "ec2:DescribeCapacityReservations")
 
 
 def may_look(role: iam.IRole) -> None:
@@ -28,7 +23,7 @@ def may_look(role: iam.IRole) -> None:
         "ec2:DescribeRegions",
         "sagemaker:ListTrainingPlans",
     ]
-    allow(role, lists, ["*"], wildcard_reason=_NO_RESOURCE)
+    allow_listing(role, *lists)
     reads = ["sagemaker:DescribeTrainingPlanExtensionHistory", "sagemaker:ListTags"]
     allow(role, reads, [_arn(role, "sagemaker", "*", "training-plan")], wildcard_reason=_BOUGHT_LATER)
 
@@ -39,7 +34,7 @@ def may_search(role: iam.IRole) -> None:
         "ec2:DescribeCapacityBlockOfferings",
         "sagemaker:SearchTrainingPlanOfferings",
     ]
-    allow(role, searches, ["*"], wildcard_reason=_NO_RESOURCE)
+    allow_listing(role, *searches)
     blocks = [_arn(role, "ec2", "*", "capacity-reservation")]
     allow(role, ["ec2:DescribeCapacityBlockExtensionOfferings"], blocks, wildcard_reason=_BOUGHT_LATER)
 
@@ -94,4 +89,4 @@ class PurchaseRights:
 
 
 def _arn(role: iam.IRole, service: str, region: str, resource: str) -> str:
-    return Stack.of(role).format_arn(service=service, region=region, resource=resource, resource_name="*")
+    return place_of(role).arn(service, f"{resource}/*", region=region)

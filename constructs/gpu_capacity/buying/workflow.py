@@ -1,11 +1,11 @@
 """The buyer's state machine. It orders, waits and branches; every decision is the handlers'."""
 
-from aws_cdk import Duration
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from gpu_capacity.core.workflow import acknowledge_invoking, state_machine, step
+from gpu_capacity.core.shared import hours
+from gpu_capacity.core.workflow import acknowledge_invoking, next_is, state_machine, step, wait
 
 _RETRIES = 4
 
@@ -27,10 +27,10 @@ def buying_workflow(
 
     found = sfn.Choice(states, "Is a slot open?")
     found.when(
-        _next_is("wait"),
-        _wait(states, "New ledger: wait until AWS lists everything").next(rebuild).next(found),
+        next_is("wait"),
+        wait(states, "New ledger: wait until AWS lists everything").next(rebuild).next(found),
     )
-    found.when(_next_is("search"), slots.next(_afterwards(states, planner)))
+    found.when(next_is("search"), slots.next(_afterwards(states, planner)))
     found.otherwise(sfn.Succeed(states, "Nothing to buy"))
 
     machine = state_machine(
@@ -38,14 +38,14 @@ def buying_workflow(
         "Workflow",
         start=look.next(found),
         comment="Buys each slot once, within budget. Safe to start at any time; it ignores its input.",
-        timeout=Duration.hours(6),
+        timeout=hours(6),
     )
     acknowledge_invoking(machine, planner, purchaser)
     return machine
 
 
 def _one_slot(scope: Construct, planner: lambda_.IFunction, purchaser: lambda_.IFunction) -> sfn.IChainable:
-    pace = _wait(scope, "Keep to AWS's search rate")
+    pace = wait(scope, "Keep to AWS's search rate")
     search = step(scope, "Search and choose", planner, {"step": "search", "ticket.$": "$"}, retries=_RETRIES)
     claim = step(scope, "Claim the money", planner, {"step": "claim", "ticket.$": "$"}, retries=_RETRIES)
     purchase = step(scope, "Purchase, once", purchaser, {"claim.$": "$.claim"}, retries=0)
@@ -56,9 +56,9 @@ def _one_slot(scope: Construct, planner: lambda_.IFunction, purchaser: lambda_.I
         task.add_catch(failed)
 
     decided = sfn.Choice(scope, "What next for this slot?")
-    decided.when(_next_is("search"), pace)
-    decided.when(_next_is("claim"), claim.next(decided))
-    decided.when(_next_is("purchase"), purchase)
+    decided.when(next_is("search"), pace)
+    decided.when(next_is("claim"), claim.next(decided))
+    decided.when(next_is("purchase"), purchase)
     decided.otherwise(sfn.Succeed(scope, "Nothing to buy for it now"))
     return pace.next(search).next(decided)
 
@@ -78,15 +78,7 @@ def _afterwards(scope: Construct, planner: lambda_.IFunction) -> sfn.IChainable:
     ended.otherwise(sfn.Succeed(scope, "Up to date"))
 
     unsettled = sfn.Choice(scope, "Is a purchase unsettled?")
-    wait = _wait(scope, "Wait until AWS lists it")
-    unsettled.when(sfn.Condition.boolean_equals("$.unsettled", True), wait.next(settle).next(ended))
+    listed = wait(scope, "Wait until AWS lists it")
+    unsettled.when(sfn.Condition.boolean_equals("$.unsettled", True), listed.next(settle).next(ended))
     unsettled.otherwise(ended)
     return report.next(unsettled)
-
-
-def _wait(scope: Construct, title: str) -> sfn.Wait:
-    return sfn.Wait(scope, title, time=sfn.WaitTime.seconds_path("$.wait_seconds"))
-
-
-def _next_is(value: str) -> sfn.Condition:
-    return sfn.Condition.string_equals("$.next", value)

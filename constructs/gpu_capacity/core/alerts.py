@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from aws_cdk import Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
 from aws_cdk import aws_events as events
@@ -11,6 +10,9 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
+from gpu_capacity.core.permissions import service_principal
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import remembered
 from gpu_capacity_runtime.announce import SOURCE, EventType, runbook_line
 from gpu_capacity_runtime.settings import is_token
 
@@ -20,10 +22,10 @@ def alert_topic(scope: Construct, id: str, emails: Sequence[str]) -> sns.Topic:
     # Requiring TLS replaces the default topic policy, which is what lets this account's alarms publish.
     topic.add_to_resource_policy(
         iam.PolicyStatement(
-            principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
+            principals=[service_principal("cloudwatch")],
             actions=["sns:Publish"],
             resources=[topic.topic_arn],
-            conditions={"StringEquals": {"aws:SourceAccount": Stack.of(scope).account}},
+            conditions={"StringEquals": {"aws:SourceAccount": place_of(scope).account}},
         )
     )
     subscribe(topic, topic, emails)
@@ -69,8 +71,11 @@ def alarm(
         treat_missing_data=missing.BREACHING if missing_is_bad else missing.NOT_BREACHING,
     )
     if topic:
-        made.add_alarm_action(actions.SnsAction(topic))
+        made.add_alarm_action(_notifying(topic))
     return made
+
+
+_notifying = remembered(actions.SnsAction)
 
 
 def event_rule(

@@ -4,14 +4,23 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from aws_cdk import Annotations, Stack
-from constructs import Construct
+from constructs import Construct, Node
 
 from gpu_capacity.catalogue import Catalogue, builtin_catalogue
 from gpu_capacity.config.assembly import SETTINGS_METADATA
-from gpu_capacity_runtime.settings import Problem, Settings, SettingsError, is_token, read, to_plain
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import remembered
+from gpu_capacity_runtime.settings import (
+    InputError,
+    Problem,
+    Settings,
+    SettingsError,
+    read,
+    to_plain,
+)
 from gpu_capacity_runtime.settings.identifiers import Email, Name
 
 S = TypeVar("S", bound=Settings)
@@ -46,15 +55,30 @@ def checked_emails(scope: Construct, notify: Sequence[str]) -> tuple[str, ...]:
     return settings_from(scope, _Notified, {"notify": notify}).notify
 
 
+def refuse_both(scope: Construct, arguments: Mapping[str, Any], twins: Mapping[str, str]) -> None:
+    """`twins` pairs an argument that takes a construct with the one that takes its id or ARN."""
+    for construct, plain in twins.items():
+        if arguments[construct] and arguments[plain]:
+            raise InputError(f"{scope.node.path}: has both {construct} and {plain}. Pass one of them.")
+
+
 def declare(scope: Construct, name: str, path: Sequence[str], settings: object) -> None:
     """Record settings under the keys that they would have in the config file of the deployment `name`."""
-    node = scope.node
-    extra = node.try_get_context(_CATALOGUE_CONTEXT)
-    for keys, value in [(path, to_plain(settings))] + ([(["catalogue"], json.loads(extra))] if extra else []):
-        entry = json.dumps({"name": name, "path": list(keys), "settings": value})
-        # CDK would resolve a token here; spelled with an escape, it stays a token for the reader.
-        entry = re.sub(r"([$#])\{Token\[[^\]]*\]\}", r"\1\\u007bToken[deploy-time]}", entry)
-        node.add_metadata(SETTINGS_METADATA, entry)
+    _record(scope, name, path, to_plain(settings))
+    if extra := _catalogue_context(scope):
+        _record_catalogue(place_of(scope).stack, name, extra)
+
+
+@remembered
+def _record_catalogue(stack: Stack, name: str, extra: str) -> None:
+    _record(stack, name, ["catalogue"], json.loads(extra))
+
+
+def _record(scope: Construct, name: str, path: Sequence[str], value: object) -> None:
+    entry = json.dumps({"name": name, "path": list(path), "settings": value})
+    # CDK would resolve a token here; spelled with an escape, it stays a token for the reader.
+    entry = re.sub(r"([$#])\{Token\[[^\]]*\]\}", r"\1\\u007bToken[deploy-time]}", entry)
+    _node(scope).add_metadata(SETTINGS_METADATA, entry)
 
 
 def warn(scope: Construct, warnings: Iterable[Problem]) -> None:
@@ -62,12 +86,6 @@ def warn(scope: Construct, warnings: Iterable[Problem]) -> None:
     for warning in warnings:
         key = next((key for key in reversed(warning.path) if isinstance(key, str)), "settings")
         Annotations.of(scope).add_warning_v2(f"gpu-capacity:{key}", str(warning))
-
-
-def literal_region(scope: Construct) -> str | None:
-    """The stack's region, when it is known at synth time."""
-    region = Stack.of(scope).region
-    return None if is_token(region) else region
 
 
 def extend_catalogue(
@@ -82,5 +100,19 @@ def extend_catalogue(
 
 
 def catalogue_of(scope: Construct) -> Catalogue:
-    extra = scope.node.try_get_context(_CATALOGUE_CONTEXT)
+    return _extended_catalogue(_catalogue_context(scope))
+
+
+@remembered
+def _extended_catalogue(extra: str | None) -> Catalogue:
     return builtin_catalogue().extended(read(Catalogue, json.loads(extra)) if extra else None)
+
+
+@remembered
+def _catalogue_context(scope: Construct) -> str | None:
+    return cast(str | None, _node(scope).try_get_context(_CATALOGUE_CONTEXT))
+
+
+@remembered
+def _node(scope: Construct) -> Node:
+    return scope.node

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from aws_cdk import CustomResource, Duration, Stack
+from aws_cdk import Stack
 from constructs import Construct, IConstruct
 
 from gpu_capacity.core.function import RuntimeFunction
+from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import found_or_made
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY
-from gpu_capacity_runtime.settings import to_json
 
 _FUNCTION_ID = "GpuCapacityGuard"
 
@@ -31,13 +30,9 @@ class ReplacementGuard(Construct):
     ) -> None:
         """`reason` follows the list of changes: what they would do, and what to do instead."""
         super().__init__(scope, id)
-        guard = CustomResource(
-            self,
-            "Default",
-            resource_type="Custom::ReplacementGuard",
-            service_token=_function(Stack.of(self)).function.function_arn,
-            service_timeout=Duration.minutes(10),
-            properties={SETTINGS_PROPERTY: to_json({"values": values, "reason": reason})},
+        settings = {"values": values, "reason": reason}
+        guard = _function(place_of(scope).stack).custom_resource(
+            self, "Default", "ReplacementGuard", settings=settings
         )
         for protected in protects:
             protected.node.add_dependency(guard)

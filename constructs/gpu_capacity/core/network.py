@@ -1,18 +1,17 @@
-"""A VPC with a private subnet in every zone, made without asking AWS which zones there are."""
+"""The VPCs that we make, without asking AWS which zones there are."""
 
-from aws_cdk import Aws, Fn, Stack
+from aws_cdk import Aws, Fn
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
 from gpu_capacity.core.function import log_group
-from gpu_capacity.core.shared import found_or_made
 from gpu_capacity_runtime.regions import zone_id_prefix, zone_numbers
 
 _ANYWHERE = "0.0.0.0/0"
 
 
 class EveryZoneNetwork(Construct):
-    """CDK's own `Vpc` looks the zones up, which needs credentials. With no `region`, this has two zones."""
+    """A private subnet in every zone, or in two with no `region`. CDK's `Vpc` would need credentials."""
 
     def __init__(self, scope: Construct, id: str, *, region: str | None) -> None:
         super().__init__(scope, id)
@@ -26,7 +25,7 @@ class EveryZoneNetwork(Construct):
             }
         else:
             self._zones = {number: (Fn.select(number - 1, Fn.get_azs()), None) for number in (1, 2)}
-        self._routes = routes = ec2.CfnRouteTable(self, "Routes", vpc_id=self.vpc_id)
+        self._routes = routes = ec2.CfnRouteTable(self, "Routes", vpc_id=self.vpc_id).ref
         self.subnet_ids = [
             self._subnet(f"Zone{number}", number, f"10.0.{16 * number}.0/20", routes)
             for number in self._zones
@@ -37,7 +36,7 @@ class EveryZoneNetwork(Construct):
             "S3",
             vpc_id=self.vpc_id,
             service_name=f"com.amazonaws.{Aws.REGION}.s3",
-            route_table_ids=[routes.ref],
+            route_table_ids=[routes],
         )
         ec2.FlowLog(
             self,
@@ -47,55 +46,67 @@ class EveryZoneNetwork(Construct):
             traffic_type=ec2.FlowLogTrafficType.REJECT,
         )
 
-    @staticmethod
-    def of(scope: Construct, region: str | None) -> "EveryZoneNetwork":
-        """The one that the fleets of a stack share."""
-        stack, id = Stack.of(scope), "GpuCapacityFleetNetwork" if region else "GpuCapacityFleetTwoZones"
-        return found_or_made(stack, id, EveryZoneNetwork, lambda: EveryZoneNetwork(stack, id, region=region))
-
-    def _subnet(self, id: str, zone_number: int, cidr: str, routes: ec2.CfnRouteTable) -> str:
+    def _subnet(self, id: str, zone_number: int, cidr: str, routes: str) -> str:
         zone, zone_id = self._zones[zone_number]
-        subnet = ec2.CfnSubnet(
+        subnet_id = ec2.CfnSubnet(
             self,
             id,
             vpc_id=self.vpc_id,
             cidr_block=cidr,
             availability_zone=zone,
             availability_zone_id=zone_id,
-        )
-        ec2.CfnSubnetRouteTableAssociation(
-            self, f"{id}Routes", subnet_id=subnet.ref, route_table_id=routes.ref
-        )
-        return subnet.ref
+        ).ref
+        ec2.CfnSubnetRouteTableAssociation(self, f"{id}Routes", subnet_id=subnet_id, route_table_id=routes)
+        return subnet_id
 
     def route_to_the_internet(self) -> None:
         """Add the one NAT gateway, which bills by the hour."""
-        if self.node.try_find_child("Nat"):
-            return
-        gateway = ec2.CfnInternetGateway(self, "InternetGateway")
-        attached = ec2.CfnVPCGatewayAttachment(
-            self, "Attachment", vpc_id=self.vpc_id, internet_gateway_id=gateway.ref
-        )
-        public = ec2.CfnRouteTable(self, "PublicRouteTable", vpc_id=self.vpc_id)
-        route = ec2.CfnRoute(
-            self,
-            "ToInternet",
-            route_table_id=public.ref,
-            destination_cidr_block=_ANYWHERE,
-            gateway_id=gateway.ref,
-        )
-        address = ec2.CfnEIP(self, "Address", domain="vpc")
-        for resource in (route, address):
-            resource.node.add_dependency(attached)
-        subnet_id = self._subnet("Public", 1, "10.0.0.0/24", public)
-        nat = ec2.CfnNatGateway(self, "Nat", subnet_id=subnet_id, allocation_id=address.attr_allocation_id)
-        ec2.CfnRoute(
-            self,
-            "ToNat",
-            route_table_id=self._routes.ref,
-            destination_cidr_block=_ANYWHERE,
-            nat_gateway_id=nat.ref,
-        )
+        if not self.node.try_find_child("Nat"):
+            public = ec2.CfnRouteTable(self, "PublicRouteTable", vpc_id=self.vpc_id).ref
+            add_nat(
+                self,
+                vpc_id=self.vpc_id,
+                subnet_id=self._subnet("Public", 1, "10.0.0.0/24", public),
+                public_routes=public,
+                private_routes=self._routes,
+                attachment_id="Attachment",
+                address_id="Address",
+            )
+
+
+def add_nat(
+    scope: Construct,
+    *,
+    vpc_id: str,
+    subnet_id: str,
+    public_routes: str,
+    private_routes: str,
+    attachment_id: str,
+    address_id: str,
+) -> None:
+    """A way out through a NAT gateway in `subnet_id`. The last two are construct ids, which must last."""
+    gateway_id = ec2.CfnInternetGateway(scope, "InternetGateway").ref
+    attached = ec2.CfnVPCGatewayAttachment(
+        scope, attachment_id, vpc_id=vpc_id, internet_gateway_id=gateway_id
+    )
+    route = ec2.CfnRoute(
+        scope,
+        "ToInternet",
+        route_table_id=public_routes,
+        destination_cidr_block=_ANYWHERE,
+        gateway_id=gateway_id,
+    )
+    address = ec2.CfnEIP(scope, address_id, domain="vpc")
+    for resource in (route, address):
+        resource.node.add_dependency(attached)
+    nat = ec2.CfnNatGateway(scope, "Nat", subnet_id=subnet_id, allocation_id=address.attr_allocation_id)
+    ec2.CfnRoute(
+        scope,
+        "ToNat",
+        route_table_id=private_routes,
+        destination_cidr_block=_ANYWHERE,
+        nat_gateway_id=nat.ref,
+    )
 
 
 def imported_vpc(scope: Construct, id: str, vpc_id: str) -> ec2.IVpc:

@@ -20,7 +20,7 @@ def settings_parameter(
         scope,
         id,
         parameter_name=parameters.path(name, *path),
-        string_value=_text(value, f"{scope.node.path}/{id}"),
+        string_value=_text(value, scope, id),
         description=description,
         # Free up to 4 KB. A fixed tier would fail the update in which an advanced parameter shrinks.
         tier=ssm.ParameterTier.INTELLIGENT_TIERING,
@@ -28,13 +28,14 @@ def settings_parameter(
 
 
 def rewrite(parameter: ssm.StringParameter, value: object) -> None:
-    cast(ssm.CfnParameter, parameter.node.default_child).value = _text(value, parameter.node.path)
+    cast(ssm.CfnParameter, parameter.node.default_child).value = _text(value, parameter)
 
 
-def _text(value: object, place: str) -> str:
+def _text(value: object, scope: Construct, *ids: str) -> str:
     text = to_json(value)
     size = len(text) + _ROOM_FOR_A_TOKEN * text.count("${Token[")
     if size > MOST_CHARACTERS:
+        place = "/".join((scope.node.path, *ids))
         raise InputError(
             f"{place}: these settings take {size:,} characters, and an SSM parameter "
             f"holds {MOST_CHARACTERS:,}. Shorten the longest lists, names or tags."

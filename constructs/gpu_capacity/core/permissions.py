@@ -1,21 +1,82 @@
 """Policy statements, and the reasons that cdk-nag is given for them."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from aws_cdk import Acknowledgment, Stack, Validations
+from aws_cdk import Acknowledgment, Validations
 from aws_cdk import aws_iam as iam
-from constructs import IConstruct
+from constructs import Construct, IConstruct
 
-from gpu_capacity_runtime.settings import is_token
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import remembered
+
+_TOKEN = re.compile(r"\$\{Token\[[^]]*\]\}")
+_spellings: dict[str, str] = {}
+
+
+@remembered
+def service_principal(service: str) -> iam.ServicePrincipal:
+    return iam.ServicePrincipal(f"{service}.amazonaws.com")
+
+
+def role_arn_of(role: iam.IRole | str) -> str:
+    return role if isinstance(role, str) else role.role_arn
+
+
+def allow(
+    grantee: iam.IGrantable,
+    actions: Sequence[str],
+    resources: Sequence[str],
+    *,
+    conditions: Mapping[str, Any] | None = None,
+    wildcard_reason: str | None = None,
+) -> iam.Grant:
+    """Add one statement. A `*` in a resource needs a reason, which cdk-nag is given."""
+    if wildcard_reason and (holder := _policy_holder(grantee)):
+        acknowledge_wildcards(holder, resources, wildcard_reason)
+    return iam.Grant.add_to_principal(
+        grantee=grantee, actions=list(actions), resource_arns=list(resources), conditions=conditions
+    )
+
+
+def allow_listing(grantee: iam.IGrantable, *actions: str) -> iam.Grant:
+    return allow(grantee, actions, ["*"], wildcard_reason="These reads have no resource-level permissions.")
+
+
+def attach_aws_policy(role: iam.IRole, name: str, reason: str) -> None:
+    role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(name))
+    acknowledge(role, aws_policy_rule(name), reason)
+
+
+def aws_policy_rule(name: str) -> str:
+    return f"AwsSolutions-IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{name}]"
+
+
+def acknowledge(scope: IConstruct, rule: str, reason: str) -> None:
+    _acknowledged(scope).add([rule], reason)
+
+
+def acknowledge_wildcards(scope: IConstruct, resources: Sequence[str], reason: str) -> None:
+    def spelled(token: re.Match[str]) -> str:
+        if token[0] not in _spellings:
+            _spellings[token[0]] = _as_nag_spells(place_of(scope).stack.resolve(token[0]))
+        return _spellings[token[0]]
+
+    wild = (_TOKEN.sub(spelled, resource) for resource in resources if "*" in resource)
+    _acknowledged(scope).add((f"AwsSolutions-IAM5[Resource::{each}]" for each in wild), reason)
+
+
+def _policy_holder(grantee: iam.IGrantable) -> Construct | None:
+    principal = grantee if isinstance(grantee, iam.Role) else grantee.grant_principal
+    return next((each for each in (principal, grantee) if isinstance(each, Construct)), None)
 
 
 class _Acknowledged:
-    """What one construct has been told. Every call into CDK is a round trip to Node, so none is repeated."""
+    """What one construct has been told, so that nothing is repeated."""
 
     def __init__(self, scope: IConstruct) -> None:
-        self.stack, self._validations = Stack.of(scope), Validations.of(scope)
+        self._validations = Validations.of(scope)
         self._rules: set[str] = set()
 
     def add(self, rules: Iterable[str], reason: str) -> None:
@@ -24,35 +85,7 @@ class _Acknowledged:
             self._validations.acknowledge(*(Acknowledgment(id=rule, reason=reason) for rule in new))
 
 
-_acknowledged: Callable[[Any], _Acknowledged] = functools.lru_cache(maxsize=64)(_Acknowledged)
-
-
-def acknowledge(scope: IConstruct, rule: str, reason: str) -> None:
-    _acknowledged(scope).add([rule], reason)
-
-
-def allow(
-    role: iam.IRole,
-    actions: Sequence[str],
-    resources: Sequence[str],
-    *,
-    conditions: Mapping[str, Any] | None = None,
-    wildcard_reason: str | None = None,
-) -> None:
-    """Add one statement to a role. A `*` in a resource needs a reason, which cdk-nag is given."""
-    statement = iam.PolicyStatement(actions=list(actions), resources=list(resources), conditions=conditions)
-    if isinstance(role, iam.Role):
-        role.add_to_policy(statement)  # its result takes no further round trips to read
-    else:
-        role.add_to_principal_policy(statement)
-    if wildcard_reason:
-        acknowledge_wildcards(role, resources, wildcard_reason)
-
-
-def acknowledge_wildcards(scope: IConstruct, resources: Sequence[str], reason: str) -> None:
-    told, wild = _acknowledged(scope), [resource for resource in resources if "*" in resource]
-    resolved = told.stack.resolve(wild) if any(map(is_token, wild)) else wild
-    told.add((f"AwsSolutions-IAM5[Resource::{_as_nag_spells(each)}]" for each in resolved), reason)
+_acknowledged = remembered(_Acknowledged)
 
 
 def _as_nag_spells(value: Any) -> str:

@@ -11,6 +11,9 @@ from constructs import Construct
 
 from gpu_capacity.core.function import log_group
 from gpu_capacity.core.permissions import acknowledge_wildcards
+from gpu_capacity.core.shared import minutes, remembered, seconds
+
+_ANY_ERROR = "States.ALL"
 
 
 def step(
@@ -33,15 +36,30 @@ def step(
         retry_on_service_exceptions=False,
     )
     if retries:
-        task.add_retry(
-            errors=[sfn.Errors.ALL],
-            max_attempts=retries,
-            interval=Duration.seconds(5),
-            backoff_rate=2,
-            max_delay=Duration.minutes(5),
-            jitter_strategy=sfn.JitterType.FULL,
-        )
+        retry(task, retries)
     return task
+
+
+def retry(task: sfn.TaskStateBase, times: int) -> None:
+    """On any error, after 5 seconds at first and 5 minutes at most."""
+    task.add_retry(
+        errors=[_ANY_ERROR],
+        max_attempts=times,
+        interval=seconds(5),
+        backoff_rate=2,
+        max_delay=minutes(5),
+        jitter_strategy=sfn.JitterType.FULL,
+    )
+
+
+@remembered
+def next_is(word: str) -> sfn.Condition:
+    return sfn.Condition.string_equals("$.next", word)
+
+
+def wait(scope: Construct, title: str, path: str = "$.wait_seconds") -> sfn.Wait:
+    """For as many seconds as the handler before it has said."""
+    return sfn.Wait(scope, title, time=sfn.WaitTime.seconds_path(path))
 
 
 def state_machine(

@@ -2,7 +2,6 @@
 
 import base64
 
-from aws_cdk import Duration, Stack
 from aws_cdk import aws_autoscaling as autoscaling
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -13,7 +12,9 @@ from constructs import Construct
 
 from gpu_capacity.core.alerts import alarm
 from gpu_capacity.core.function import RuntimeFunction
-from gpu_capacity.core.permissions import acknowledge_wildcards, allow
+from gpu_capacity.core.permissions import allow, allow_listing
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import minutes
 from gpu_capacity_runtime.fleet import drain
 from gpu_capacity_runtime.fleet.settings import Fleet
 from gpu_capacity_runtime.settings import InputError, is_token
@@ -76,8 +77,7 @@ class Drain(Construct):
             environment={drain.FLEET_VARIABLE: key, drain.GROUP_VARIABLE: group_name},
         )
         relay.may_announce(topic)
-        describing = "Auto Scaling's Describe calls have no resource-level permissions."
-        allow(relay.role, ["autoscaling:DescribeAutoScalingInstances"], ["*"], wildcard_reason=describing)
+        allow_listing(relay.role, "autoscaling:DescribeAutoScalingInstances")
         if settings.drain_command:
             self._send_command(relay, settings)
         patterns = {
@@ -97,21 +97,16 @@ class Drain(Construct):
         alarm(
             self,
             "Failing",
-            metric=relay.function.metric_errors(period=Duration.minutes(5)),
+            metric=relay.function.metric_errors(period=minutes(5)),
             topic=topic,
             meaning=f"The notices of fleet {key} are not passed on, so instances may go without a drain.",
             runbook="fleet#drain-failed",
         )
 
     def grant_finish(self, grantee: iam.IGrantable) -> iam.Grant:
-        arn = Stack.of(self).format_arn(
-            service="autoscaling", resource=f"autoScalingGroup:*:autoScalingGroupName/{self._group_name}"
-        )
-        if isinstance(grantee, Construct):
-            acknowledge_wildcards(grantee, [arn], "A group's ARN has a random part before its name.")
-        return iam.Grant.add_to_principal(
-            grantee=grantee, actions=["autoscaling:CompleteLifecycleAction"], resource_arns=[arn]
-        )
+        arn = place_of(self).arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{self._group_name}")
+        reason = "A group's ARN has a random part before its name."
+        return allow(grantee, ["autoscaling:CompleteLifecycleAction"], [arn], wildcard_reason=reason)
 
     def _send_command(self, relay: RuntimeFunction, settings: Fleet) -> None:
         if is_token(settings.drain_command):
@@ -119,8 +114,8 @@ class Drain(Construct):
                 f"{self.node.path}: drain_command cannot hold a token. Write it to a file in user_data, "
                 "and read it from there."
             )
-        stack = Stack.of(self)
-        script = drain_script(settings.drain_command, group_name=self._group_name, region=stack.region)
+        place = place_of(self)
+        script = drain_script(settings.drain_command, group_name=self._group_name, region=place.region)
         inputs = {"timeoutSeconds": settings.drain_seconds, "runCommand": script}
         document = ssm.CfnDocument(
             self,
@@ -135,12 +130,12 @@ class Drain(Construct):
             },
         )
         relay.function.add_environment(drain.DOCUMENT_VARIABLE, document.ref)
-        document_arn = stack.format_arn(service="ssm", resource="document", resource_name=document.ref)
+        document_arn = place.arn("ssm", f"document/{document.ref}")
         allow(relay.role, ["ssm:SendCommand"], [document_arn])
         allow(
             relay.role,
             ["ssm:SendCommand"],
-            [stack.format_arn(service="ec2", resource="instance", resource_name="*")],
+            [place.arn("ec2", "instance/*")],
             conditions={"StringEquals": {"ssm:resourceTag/aws:autoscaling:groupName": self._group_name}},
             wildcard_reason="Instances come and go; the group's own tag narrows this to the fleet's.",
         )

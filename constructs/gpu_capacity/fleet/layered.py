@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jsii
-from aws_cdk import Annotations, Duration, Tags
+from aws_cdk import Annotations, Tags
 from aws_cdk import aws_autoscaling as autoscaling
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
@@ -15,9 +15,11 @@ from constructs import Construct
 
 from gpu_capacity.blocks.images import image_id, image_parameter
 from gpu_capacity.core.alerts import alarm, alert_topic, event_rule
-from gpu_capacity.core.declare import catalogue_of, declare, literal_region, settings_from, warn
+from gpu_capacity.core.declare import catalogue_of, declare, refuse_both, settings_from, warn
 from gpu_capacity.core.network import EveryZoneNetwork, imported_vpc
-from gpu_capacity.core.permissions import acknowledge
+from gpu_capacity.core.permissions import acknowledge, attach_aws_policy, service_principal
+from gpu_capacity.core.place import literal_region, place_of
+from gpu_capacity.core.shared import found_or_made, minutes
 from gpu_capacity.fleet import rules
 from gpu_capacity.fleet.drain import Drain
 from gpu_capacity.fleet.naming import names
@@ -31,7 +33,7 @@ from gpu_capacity_runtime.regions import KNOWN_REGIONS, region_of_zone, zone_id_
 from gpu_capacity_runtime.settings import InputError, SettingsError
 
 _SHORT_FOR_MINUTES = 30
-_WARM_UP = Duration.minutes(5)
+_WARM_UP_MINUTES = 5
 _SYSTEMS_MANAGER = "AmazonSSMManagedInstanceCore"
 
 
@@ -165,9 +167,7 @@ class LayeredFleet(Construct):
         )
 
     def _read(self, arguments: dict[str, Any], vpc: ec2.IVpc | None) -> Fleet:
-        for own, plain in (("vpc", "vpc_id"), ("role", "role_arn")):
-            if arguments[own] and arguments[plain]:
-                raise InputError(f"{self.node.path}: has both {own} and {plain}. Pass one of them.")
+        refuse_both(self, arguments, {"vpc": "vpc_id", "role": "role_arn"})
         if not all(isinstance(reservation, OnDemandReservation) for reservation in self._reservations):
             raise InputError(
                 f"{self.node.path}: reservations takes OnDemandReservation objects. For ids, use "
@@ -192,16 +192,9 @@ class LayeredFleet(Construct):
     def _role(self) -> iam.IRole:
         if self.settings.role_arn:
             return iam.Role.from_role_arn(self, "Role", self.settings.role_arn)
-        role = iam.Role(
-            self,
-            "Role",
-            assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"),
-            managed_policies=[iam.ManagedPolicy.from_aws_managed_policy_name(_SYSTEMS_MANAGER)],
-        )
-        finding = f"AwsSolutions-IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{_SYSTEMS_MANAGER}]"
-        acknowledge(
-            role, finding, "AWS's policy for its own agent, which runs the drain command and sessions."
-        )
+        role = iam.Role(self, "Role", assumed_by=service_principal("ec2"))
+        reason = "AWS's policy for its own agent, which runs the drain command and sessions."
+        attach_aws_policy(role, _SYSTEMS_MANAGER, reason)
         return role
 
     def _region(self) -> str | None:
@@ -215,11 +208,17 @@ class LayeredFleet(Construct):
         )
         return literal_region(self) or next(pinned, None)
 
+    def _shared_network(self) -> EveryZoneNetwork:
+        """The fleets of a stack share one."""
+        stack, region = place_of(self).stack, self._region()
+        id = "GpuCapacityFleetNetwork" if region else "GpuCapacityFleetTwoZones"
+        return found_or_made(stack, id, EveryZoneNetwork, lambda: EveryZoneNetwork(stack, id, region=region))
+
     def _group(self, own_vpc: ec2.IVpc | None) -> autoscaling.AutoScalingGroup:
         settings, network = self.settings, None
         vpc_id, subnet_ids = settings.vpc_id, list(settings.subnet_ids)
         if not vpc_id:
-            network = EveryZoneNetwork.of(self, self._region())
+            network = self._shared_network()
             if not settings.dry_run:
                 network.route_to_the_internet()
             vpc_id, subnet_ids = network.vpc_id, network.subnet_ids
@@ -236,8 +235,8 @@ class LayeredFleet(Construct):
             max_capacity=0 if settings.dry_run else settings.max_size,
             mixed_instances_policy=self._mix(self._launch_template(vpc)),
             capacity_rebalance=True,
-            cooldown=_WARM_UP,
-            default_instance_warmup=_WARM_UP,
+            cooldown=minutes(_WARM_UP_MINUTES),
+            default_instance_warmup=minutes(_WARM_UP_MINUTES),
             group_metrics=[autoscaling.GroupMetrics.all()],
         )
         acknowledge(group, "AwsSolutions-AS3", "Terminations are events, and failed launches raise an alarm.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Literal
 
-from aws_cdk import CfnTag, CustomResource, Duration
+from aws_cdk import CfnTag, CustomResource
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
@@ -14,19 +14,20 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from gpu_capacity.core.alerts import alarm, alert_topic, event_rule
-from gpu_capacity.core.declare import catalogue_of, declare, literal_region, settings_from, warn
+from gpu_capacity.core.declare import catalogue_of, declare, settings_from, warn
 from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.guard import ReplacementGuard
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, allow_listing
+from gpu_capacity.core.place import literal_region
+from gpu_capacity.core.shared import minutes
 from gpu_capacity.fleet import rules
 from gpu_capacity.fleet.naming import names
 from gpu_capacity.fleet.roster import ReservationRoster
 from gpu_capacity.fleet.targeting import reservation_arn
-from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY
 from gpu_capacity_runtime.fleet import events as announced
 from gpu_capacity_runtime.fleet import future
 from gpu_capacity_runtime.fleet.settings import RESERVATION_TAG, Reservation
-from gpu_capacity_runtime.settings import InputError, SettingsError, to_json, to_plain
+from gpu_capacity_runtime.settings import InputError, SettingsError, to_plain
 from gpu_capacity_runtime.wording import usd
 
 _METRIC_MINUTES = 5  # how often EC2 reports a reservation's use
@@ -99,9 +100,7 @@ class OnDemandReservation(Construct):
 
     def grant_use(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow ec2:RunInstances on this reservation. A launch needs its other resources allowed too."""
-        return iam.Grant.add_to_principal(
-            grantee=grantee, actions=["ec2:RunInstances"], resource_arns=[self.reservation_arn]
-        )
+        return allow(grantee, ["ec2:RunInstances"], [self.reservation_arn])
 
     def metric_idle_instances(self) -> cloudwatch.Metric:
         """Instances paid for but not running."""
@@ -124,7 +123,7 @@ class OnDemandReservation(Construct):
             metric_name=name,
             dimensions_map={"CapacityReservationId": self.reservation_id},
             statistic=statistic,
-            period=Duration.minutes(_METRIC_MINUTES),
+            period=minutes(_METRIC_MINUTES),
         )
 
     def _immediate(self) -> ec2.CfnCapacityReservation:
@@ -185,16 +184,9 @@ class OnDemandReservation(Construct):
                 conditions={"StringEquals": conditions},
                 wildcard_reason=unknown_id,
             )
-        describing = "EC2's Describe calls have no resource-level permissions."
-        allow(provider.role, ["ec2:DescribeCapacityReservations"], ["*"], wildcard_reason=describing)
-        return CustomResource(
-            self,
-            "Future",
-            resource_type="Custom::FutureReservation",
-            service_token=provider.function.function_arn,
-            service_timeout=Duration.minutes(10),
-            properties={SETTINGS_PROPERTY: to_json(dataclasses.replace(self.settings, share_with=()))},
-        )
+        allow_listing(provider.role, "ec2:DescribeCapacityReservations")
+        asked_for = dataclasses.replace(self.settings, share_with=())
+        return provider.custom_resource(self, "Future", "FutureReservation", settings=asked_for)
 
     def _follow_its_state(self) -> None:
         from aws_cdk import aws_events_targets as targets

@@ -1,13 +1,13 @@
 """A stack's list of its reservations. A reservation's own guard leaves with it; this stays, and objects."""
 
-from aws_cdk import Aws, CfnResource, CustomResource, Duration, Stack
+from aws_cdk import CfnResource
 from constructs import Construct
 
 from gpu_capacity.core.function import RuntimeFunction
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import found_or_made
 from gpu_capacity.fleet.naming import path_in_stack
-from gpu_capacity_runtime.custom_resource import CHECK_ACTIONS, SETTINGS_PROPERTY
+from gpu_capacity_runtime.custom_resource import SETTINGS_PROPERTY
 from gpu_capacity_runtime.fleet.roster import Entry, Roster
 from gpu_capacity_runtime.fleet.settings import Reservation
 from gpu_capacity_runtime.settings import to_json
@@ -25,20 +25,13 @@ class ReservationRoster(Construct):
             handler="fleet.roster.handler",
             description="Fails a deploy that would drop a protected reservation",
         )
-        allow(checker.role, CHECK_ACTIONS, [Aws.STACK_ID])
+        checker.may_recognize_rollbacks()
         self._entries: dict[str, Entry] = {}
-        self._resource = CustomResource(
-            self,
-            "Default",
-            resource_type="Custom::ReservationRoster",
-            service_token=checker.function.function_arn,
-            service_timeout=Duration.minutes(10),
-            properties={SETTINGS_PROPERTY: to_json(Roster())},
-        )
+        self._resource = checker.custom_resource(self, "Default", "ReservationRoster", settings=Roster())
 
     @staticmethod
     def of(scope: Construct) -> "ReservationRoster":
-        stack = Stack.of(scope)
+        stack = place_of(scope).stack
         return found_or_made(stack, _ID, ReservationRoster, lambda: ReservationRoster(stack, _ID))
 
     def enrol(self, reservation: Construct, settings: Reservation) -> None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-from aws_cdk import Stack
 from aws_cdk import aws_autoscaling as autoscaling
 from constructs import Construct
+
+from gpu_capacity.core.place import place_of
 
 _Group = autoscaling.CfnAutoScalingGroup
 
 
 def reservation_arn(scope: Construct, reservation_id: str) -> str:
-    return Stack.of(scope).format_arn(
-        service="ec2", resource="capacity-reservation", resource_name=reservation_id
-    )
+    return place_of(scope).arn("ec2", f"capacity-reservation/{reservation_id}")
 
 
 def fill_first(

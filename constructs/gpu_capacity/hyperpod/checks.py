@@ -2,24 +2,21 @@
 
 from collections.abc import Iterable
 
-from aws_cdk import Aws, CfnResource, CustomResource, Duration, Fn, Stack
+from aws_cdk import Aws, CfnResource, CustomResource, Fn
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct, IConstruct
 
 from gpu_capacity.catalogue import Catalogue
 from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.guard import ReplacementGuard
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, allow_listing
+from gpu_capacity.core.place import place_of
 from gpu_capacity.hyperpod.addresses import addresses_each
 from gpu_capacity.hyperpod.properties import is_spot
-from gpu_capacity_runtime.custom_resource import CHECK_ACTIONS, SETTINGS_PROPERTY
 from gpu_capacity_runtime.hyperpod.chart import NAMESPACE
 from gpu_capacity_runtime.hyperpod.eks import SECURITY_GROUP_ATTRIBUTE, Joining
 from gpu_capacity_runtime.hyperpod.fit import Placement, Placements
 from gpu_capacity_runtime.hyperpod.settings import ClusterSettings
-from gpu_capacity_runtime.settings import to_json
-
-_DESCRIBE_REASON = "EC2's Describe calls have no resource-level permissions."
 
 
 def add_guard(
@@ -87,12 +84,12 @@ def add_preflight(
         handler="hyperpod.preflight.handler",
         description="Checks a HyperPod cluster's plans, zones and subnets before it is deployed",
     )
-    allow(checker.role, CHECK_ACTIONS, [Aws.STACK_ID])
+    checker.may_recognize_rollbacks()
     allow_reading_plans(checker)
     reads = ("AvailabilityZones", "InstanceTypeOfferings", "RouteTables", "SecurityGroups", "Subnets")
-    allow(checker.role, [f"ec2:Describe{kind}" for kind in reads], ["*"], wildcard_reason=_DESCRIBE_REASON)
+    allow_listing(checker.role, *(f"ec2:Describe{kind}" for kind in reads))
     placements = Placements(groups=groups, private_subnets=bool(settings.eks_cluster))
-    return _resource(scope, id, "Custom::HyperPodPreflight", checker, placements)
+    return checker.custom_resource(scope, id, "HyperPodPreflight", settings=placements)
 
 
 def add_eks_check(scope: Construct, id: str, *, name: str, joining: Joining) -> CustomResource:
@@ -103,13 +100,13 @@ def add_eks_check(scope: Construct, id: str, *, name: str, joining: Joining) -> 
         handler="hyperpod.eks.handler",
         description="Checks that an EKS cluster is ready for HyperPod",
     )
-    addon = Stack.of(scope).format_arn(service="eks", resource="addon", resource_name="*/vpc-cni/*")
+    addon = place_of(scope).arn("eks", "addon/*/vpc-cni/*")
     allow(checker.role, ["eks:DescribeCluster"], [joining.eks_cluster])
     allow(
         checker.role, ["eks:DescribeAddon"], [addon], wildcard_reason="An add-on's ARN ends in a random id."
     )
-    allow(checker.role, ["ec2:DescribeSubnets"], ["*"], wildcard_reason=_DESCRIBE_REASON)
-    return _resource(scope, id, "Custom::HyperPodEksCheck", checker, joining)
+    allow_listing(checker.role, "ec2:DescribeSubnets")
+    return checker.custom_resource(scope, id, "HyperPodEksCheck", settings=joining)
 
 
 def add_chart_check(
@@ -140,7 +137,7 @@ def add_chart_check(
         },
     )
     entry.node.add_dependency(after)
-    check = _resource(scope, id, "Custom::HyperPodChartCheck", checker, joining)
+    check = checker.custom_resource(scope, id, "HyperPodChartCheck", settings=joining)
     check.node.add_dependency(entry)
     return check
 
@@ -155,23 +152,10 @@ def open_to_eks(nodes: ec2.SecurityGroup, eks_check: CustomResource) -> None:
 
 
 def allow_reading_plans(function: RuntimeFunction) -> None:
-    plans = Stack.of(function).format_arn(service="sagemaker", resource="training-plan", resource_name="*")
+    plans = place_of(function).arn("sagemaker", "training-plan/*")
     allow(
         function.role,
         ["sagemaker:DescribeTrainingPlan"],
         [plans],
         wildcard_reason="Reads only. A group's plan changes over time, also outside CloudFormation.",
-    )
-
-
-def _resource(
-    scope: Construct, id: str, kind: str, checker: RuntimeFunction, settings: object
-) -> CustomResource:
-    return CustomResource(
-        scope,
-        id,
-        resource_type=kind,
-        service_token=checker.function.function_arn,
-        service_timeout=Duration.minutes(10),
-        properties={SETTINGS_PROPERTY: to_json(settings)},
     )

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 import jsii
-from aws_cdk import Aws, CfnOutput, CfnResource, Fn, RemovalPolicy, Stack, Tags, Token
+from aws_cdk import Aws, CfnOutput, CfnResource, Fn, RemovalPolicy, Tags
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
@@ -18,8 +18,9 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from gpu_capacity.core.alerts import alert_topic, event_rule, subscribe
-from gpu_capacity.core.declare import catalogue_of, declare, literal_region, settings_from, warn
-from gpu_capacity.core.permissions import acknowledge
+from gpu_capacity.core.declare import catalogue_of, declare, refuse_both, settings_from, warn
+from gpu_capacity.core.permissions import acknowledge, allow
+from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity.hyperpod import addresses, advice, checks, properties
 from gpu_capacity.hyperpod.network import ClusterNetwork
 from gpu_capacity.hyperpod.own_vpc import unchecked, vpc_arguments
@@ -30,7 +31,7 @@ from gpu_capacity_runtime.hyperpod.eks import Joining
 from gpu_capacity_runtime.hyperpod.events import PLAN_ENDING
 from gpu_capacity_runtime.hyperpod.settings import ClusterSettings, HyperPodName, Lifecycle
 from gpu_capacity_runtime.regions import local_zone_group
-from gpu_capacity_runtime.settings import InputError, Settings, SettingsError, did_you_mean
+from gpu_capacity_runtime.settings import InputError, Settings, SettingsError, did_you_mean, is_token
 from gpu_capacity_runtime.settings.identifiers import Email, Name
 
 # What a cluster needs in order to keep running once its stack is gone.
@@ -143,20 +144,18 @@ class HyperPodCluster(Construct):
 
     def grant_connect(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow a shell on any node through Session Manager. It is root's, unless you set up Run As."""
-        stack = Stack.of(self)
-        shell = stack.format_arn(
-            service="ssm", resource="document", resource_name="SSM-SessionManagerRunShell"
+        arn = place_of(self).arn
+        own_sessions = ["ssm:ResumeSession", "ssm:TerminateSession", "ssmmessages:OpenDataChannel"]
+        allow(
+            grantee,
+            own_sessions,
+            [arn("ssm", "session/${aws:userid}-*")],
+            wildcard_reason="The caller's own sessions.",
         )
-        sessions = stack.format_arn(service="ssm", resource="session", resource_name="${aws:userid}-*")
-        iam.Grant.add_to_principal(
-            grantee=grantee,
-            actions=["ssm:ResumeSession", "ssm:TerminateSession", "ssmmessages:OpenDataChannel"],
-            resource_arns=[sessions],
-        )
-        return iam.Grant.add_to_principal(
-            grantee=grantee,
-            actions=["sagemaker:DescribeCluster", "sagemaker:ListClusterNodes", "ssm:StartSession"],
-            resource_arns=[self.cluster_arn, shell],
+        return allow(
+            grantee,
+            ["sagemaker:DescribeCluster", "sagemaker:ListClusterNodes", "ssm:StartSession"],
+            [self.cluster_arn, arn("ssm", "document/SSM-SessionManagerRunShell")],
         )
 
     def metric_missing_instances(self, group: str) -> cloudwatch.Metric:
@@ -178,9 +177,7 @@ class HyperPodCluster(Construct):
             "role": "execution_role",
             "encryption_key": "shared_storage_key",
         }
-        for given, key in twins.items():
-            if arguments[given] and arguments[key]:
-                raise InputError(f"{self.node.path}: has both {given} and {key}. Pass one of them.")
+        refuse_both(self, arguments, twins)
         if arguments["vpc"]:
             arguments |= vpc_arguments(self, arguments["vpc"], arguments)
         if groups := arguments["security_groups"]:
@@ -188,8 +185,8 @@ class HyperPodCluster(Construct):
         if encryption_key := arguments["encryption_key"]:
             arguments["shared_storage_key"] = unchecked(encryption_key.key_arn)
         settings = settings_from(self, ClusterSettings, arguments)
-        catalogue, region, account = catalogue_of(self), literal_region(self), Stack.of(self).account
-        known_account = None if Token.is_unresolved(account) else account
+        catalogue, region, account = catalogue_of(self), literal_region(self), place_of(self).account
+        known_account = None if is_token(account) else account
         if errors := list(advice.errors(settings, catalogue, region, known_account)):
             raise SettingsError(errors, self.node.path)
         warn(self, advice.warnings(settings, catalogue, region))

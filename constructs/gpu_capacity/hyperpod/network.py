@@ -7,6 +7,7 @@ from aws_cdk import Aws, CfnTag
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
+from gpu_capacity.core.network import add_nat, imported_vpc
 from gpu_capacity.core.permissions import acknowledge
 from gpu_capacity.hyperpod import addresses
 from gpu_capacity_runtime.hyperpod.settings import ClusterSettings, Nodes
@@ -72,68 +73,49 @@ class ClusterNetwork(Construct):
         acknowledge(
             vpc, "AwsSolutions-VPC7", "Flow logs are billed by volume, so they are the owner's choice."
         )
-        routes = ec2.CfnRouteTable(self, "PrivateRoutes", vpc_id=vpc.ref)
-        ec2.CfnRoute(
+        vpc_id = vpc.ref
+        public, private = (
+            ec2.CfnRouteTable(self, id, vpc_id=vpc_id).ref for id in ("PublicRoutes", "PrivateRoutes")
+        )
+        nat_zone = addresses.nat_zone(zones[0])
+        add_nat(
             self,
-            "ToNat",
-            route_table_id=routes.ref,
-            destination_cidr_block="0.0.0.0/0",
-            nat_gateway_id=self._add_nat(vpc, addresses.nat_zone(zones[0])),
+            vpc_id=vpc_id,
+            subnet_id=self._add_subnet("NatSubnet", vpc_id, nat_zone, addresses.NAT_RANGE, public).ref,
+            public_routes=public,
+            private_routes=private,
+            attachment_id="InternetAttachment",
+            address_id="NatAddress",
         )
         ec2.CfnVPCEndpoint(
             self,
             "S3",
-            vpc_id=vpc.ref,
+            vpc_id=vpc_id,
             service_name=f"com.amazonaws.{Aws.REGION}.s3",
             vpc_endpoint_type="Gateway",
-            route_table_ids=[routes.ref],
+            route_table_ids=[private],
         )
         for zone in zones:
             cidr = addresses.zone_range(zone)
-            block = ec2.CfnVPCCidrBlock(self, f"Range-{zone}", vpc_id=vpc.ref, cidr_block=cidr)
-            subnet = self._add_subnet(f"Subnet-{zone}", vpc, zone, cidr, routes)
+            block = ec2.CfnVPCCidrBlock(self, f"Range-{zone}", vpc_id=vpc_id, cidr_block=cidr)
+            subnet = self._add_subnet(f"Subnet-{zone}", vpc_id, zone, cidr, private)
             subnet.node.add_dependency(block)
             self._subnets[zone] = subnet.ref
-        return vpc.ref
+        return vpc_id
 
-    def _add_nat(self, vpc: ec2.CfnVPC, zone: str) -> str:
-        gateway = ec2.CfnInternetGateway(self, "InternetGateway")
-        attached = ec2.CfnVPCGatewayAttachment(
-            self, "InternetAttachment", vpc_id=vpc.ref, internet_gateway_id=gateway.ref
-        )
-        routes = ec2.CfnRouteTable(self, "PublicRoutes", vpc_id=vpc.ref)
-        to_internet = ec2.CfnRoute(
-            self,
-            "ToInternet",
-            route_table_id=routes.ref,
-            destination_cidr_block="0.0.0.0/0",
-            gateway_id=gateway.ref,
-        )
-        subnet = self._add_subnet("NatSubnet", vpc, zone, addresses.NAT_RANGE, routes)
-        address = ec2.CfnEIP(self, "NatAddress", domain="vpc")
-        for resource in (to_internet, address):
-            resource.node.add_dependency(attached)
-        return ec2.CfnNatGateway(
-            self, "Nat", subnet_id=subnet.ref, allocation_id=address.attr_allocation_id
-        ).ref
-
-    def _add_subnet(
-        self, id: str, vpc: ec2.CfnVPC, zone: str, cidr: str, routes: ec2.CfnRouteTable
-    ) -> ec2.CfnSubnet:
+    def _add_subnet(self, id: str, vpc_id: str, zone: str, cidr: str, routes: str) -> ec2.CfnSubnet:
         subnet = ec2.CfnSubnet(
-            self, id, vpc_id=vpc.ref, availability_zone=zone, cidr_block=cidr, tags=self._named(id)
+            self, id, vpc_id=vpc_id, availability_zone=zone, cidr_block=cidr, tags=self._named(id)
         )
         acknowledge(subnet, "CloudFormation-Validate::W3010", "Capacity is bought in one named zone.")
         subnet.add_metadata("cfn-lint", {"config": {"ignore_checks": ["W3010"]}})
-        ec2.CfnSubnetRouteTableAssociation(
-            self, f"{id}-Routes", subnet_id=subnet.ref, route_table_id=routes.ref
-        )
+        ec2.CfnSubnetRouteTableAssociation(self, f"{id}-Routes", subnet_id=subnet.ref, route_table_id=routes)
         return subnet
 
     def _add_security_groups(self, vpc_id: str) -> None:
         # EFA's rules must name the group itself, and an open rule beside them can fail its health check.
         # So the way out has a group of its own.
-        vpc = ec2.Vpc.from_vpc_attributes(self, "Known", vpc_id=vpc_id, availability_zones=[Aws.NO_VALUE])
+        vpc = imported_vpc(self, "Known", vpc_id)
         efa = ec2.SecurityGroup(
             self,
             "Efa",

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 
-from aws_cdk import CustomResource, Duration, Stack
 from constructs import Construct
 
 from gpu_capacity.core.function import RuntimeFunction
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, allow_listing
+from gpu_capacity.core.place import place_of
 from gpu_capacity.hyperpod import addresses
-from gpu_capacity_runtime.custom_resource import ON_FAILURE_PROPERTY, SETTINGS_PROPERTY
+from gpu_capacity_runtime.custom_resource import ON_FAILURE_PROPERTY
 from gpu_capacity_runtime.hyperpod.release import Zone
-from gpu_capacity_runtime.settings import to_json
 
 
 class ZoneRelease(Construct):
@@ -35,25 +34,23 @@ class ZoneRelease(Construct):
             description=f"Deletes the empty subnet of a zone that cluster {cluster_name} has left",
         )
 
-        def arn(service: str, kind: str, resource_name: str = "*") -> str:
-            return Stack.of(self).format_arn(service=service, resource=kind, resource_name=resource_name)
-
-        role, vpc = releaser.role, arn("ec2", "vpc", vpc_id)
+        arn = place_of(self).arn
+        role, vpc = releaser.role, arn("ec2", f"vpc/{vpc_id}")
         allow(
             role,
             ["sagemaker:DescribeCluster"],
-            [arn("sagemaker", "cluster")],
+            [arn("sagemaker", "cluster/*")],
             wildcard_reason="Reads only. A cluster's ARN ends in a random id.",
         )
         allow(
             role,
             ["ec2:DeleteSubnet"],
-            [arn("ec2", "subnet")],
+            [arn("ec2", "subnet/*")],
             conditions={"ArnEquals": {"ec2:Vpc": vpc}},
             wildcard_reason="Held to the cluster's own VPC. The subnet has left the template by then.",
         )
         allow(role, ["ec2:DisassociateVpcCidrBlock"], [vpc])
-        allow(role, ["ec2:DescribeVpcs"], ["*"], wildcard_reason="It has no resource-level permissions.")
+        allow_listing(role, "ec2:DescribeVpcs")
         for zone, subnet_id in subnets.items():
             settings = Zone(
                 cluster_name=cluster_name,
@@ -61,11 +58,6 @@ class ZoneRelease(Construct):
                 subnet_id=subnet_id,
                 address_range=addresses.zone_range(zone),
             )
-            CustomResource(
-                self,
-                zone,
-                resource_type="Custom::HyperPodZoneRelease",
-                service_token=releaser.function.function_arn,
-                service_timeout=Duration.minutes(10),
-                properties={SETTINGS_PROPERTY: to_json(settings), ON_FAILURE_PROPERTY: "warn"},
+            releaser.custom_resource(
+                self, zone, "HyperPodZoneRelease", settings=settings, properties={ON_FAILURE_PROPERTY: "warn"}
             )

@@ -1,10 +1,11 @@
 """What a cluster's nodes may do."""
 
-from aws_cdk import Aws, Stack
+from aws_cdk import Aws
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from gpu_capacity.core.permissions import acknowledge, allow
+from gpu_capacity.core.permissions import allow, attach_aws_policy, service_principal
+from gpu_capacity.core.place import place_of
 from gpu_capacity_runtime.hyperpod.settings import ClusterSettings
 
 _MANAGED_POLICY = "AmazonSageMakerClusterInstanceRolePolicy"
@@ -36,21 +37,20 @@ _EKS_ACTIONS = (
 
 
 def node_role(scope: Construct, id: str) -> iam.Role:
-    return iam.Role(scope, id, assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com"))
+    return iam.Role(scope, id, assumed_by=service_principal("sagemaker"))
 
 
 def equip(role: iam.IRole, settings: ClusterSettings) -> None:
     """Give a role what AWS's guide says that HyperPod's nodes need, and the user's scripts in S3."""
-    role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(_MANAGED_POLICY))
-    acknowledge(
+    attach_aws_policy(
         role,
-        f"AwsSolutions-IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{_MANAGED_POLICY}]",
+        _MANAGED_POLICY,
         "HyperPod requires this policy on every instance group, for logs, metrics and Session Manager.",
     )
     if not settings.sagemaker_network:
         reason = "HyperPod's guide requires these on every resource: it makes the nodes' network interfaces."
         actions = _VPC_ACTIONS + (_EKS_ACTIONS if settings.eks_cluster else ())
-        interfaces = Stack.of(role).format_arn(service="ec2", resource="network-interface", resource_name="*")
+        interfaces = place_of(role).arn("ec2", "network-interface/*")
         allow(role, actions, ["*"], wildcard_reason=reason)
         allow(role, ["ec2:CreateTags"], [interfaces], wildcard_reason=reason)
     if settings.eks_cluster:

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from aws_cdk import Aws, RemovalPolicy, Stack
+from aws_cdk import RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_s3_assets as s3_assets
@@ -15,7 +15,7 @@ from aws_cdk import aws_s3_deployment as s3_deployment
 from constructs import Construct
 
 from gpu_capacity.core.function import log_group
-from gpu_capacity.core.permissions import acknowledge, acknowledge_wildcards
+from gpu_capacity.core.permissions import acknowledge, acknowledge_wildcards, aws_policy_rule
 from gpu_capacity_runtime.hyperpod.settings import Lifecycle
 from gpu_capacity_runtime.settings import InputError
 
@@ -72,15 +72,13 @@ class Scripts(Construct):
     def _acknowledge_uploader(self, role: iam.IRole, source: s3.IBucket) -> None:
         function, reason = role.node.scope, "CDK's own BucketDeployment function, as CDK makes it."
         assert function
-        basic = "arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole"
+        acknowledge(function, aws_policy_rule("service-role/AWSLambdaBasicExecutionRole"), reason)
         actions = ("Abort*", "DeleteObject*", "GetBucket*", "GetObject*", "List*")
-        for rule in ("L1", f"IAM4[Policy::{basic}]", *(f"IAM5[Action::s3:{action}]" for action in actions)):
+        for rule in ("L1", *(f"IAM5[Action::s3:{action}]" for action in actions)):
             acknowledge(function, f"AwsSolutions-{rule}", reason)
-        assets = Stack.of(self).resolve(source.bucket_name)
-        if isinstance(assets, dict) and "Fn::Sub" in assets:  # cdk-nag writes ${AWS::Region} as <AWS::Region>
-            assets = assets["Fn::Sub"].replace("${", "<").replace("}", ">")
-        objects = [self.bucket.arn_for_objects("*"), f"arn:{Aws.PARTITION}:s3:::{assets}/*"]
-        acknowledge_wildcards(function, objects, reason)
+        acknowledge_wildcards(
+            function, [bucket.arn_for_objects("*") for bucket in (self.bucket, source)], reason
+        )
 
     def _stage(self, folder: Path, staged: Path) -> None:
         size = 0

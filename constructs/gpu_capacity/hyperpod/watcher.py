@@ -1,6 +1,5 @@
 """The schedule and alarms that tell whether a deployed cluster is usable."""
 
-from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -8,9 +7,11 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from gpu_capacity.core.alerts import alarm
-from gpu_capacity.core.function import RuntimeFunction, parameter_arn
+from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.parameter import settings_parameter
 from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import parameter_arn, place_of
+from gpu_capacity.core.shared import minutes
 from gpu_capacity.hyperpod.checks import allow_reading_plans
 from gpu_capacity_runtime.announce import METRIC_NAMESPACE
 from gpu_capacity_runtime.hyperpod import watch
@@ -23,7 +24,7 @@ def missing_instances(cluster_name: str, group: str) -> cloudwatch.Metric:
         metric_name=watch.MISSING_METRIC,
         dimensions_map={"Cluster": cluster_name, "Group": group},
         statistic="Minimum",
-        period=Duration.minutes(watch.EVERY_MINUTES),
+        period=minutes(watch.EVERY_MINUTES),
     )
 
 
@@ -81,14 +82,14 @@ class ClusterWatcher(Construct):
         target = targets.LambdaFunction(
             watcher.function,
             event=events.RuleTargetInput.from_object({"cluster": cluster_name, "arn": cluster_arn}),
-            max_event_age=Duration.minutes(watch.EVERY_MINUTES),
+            max_event_age=minutes(watch.EVERY_MINUTES),
         )
-        every = Duration.minutes(watch.EVERY_MINUTES)
+        every = minutes(watch.EVERY_MINUTES)
         events.Rule(
             self, "Schedule", schedule=events.Schedule.rate(every), targets=[target]
         ).node.add_dependency(*parameters)
 
-        minutes = settings.under_count_minutes
+        patience = settings.under_count_minutes
         for group, count in counts.items():
             alarm(
                 self,
@@ -96,10 +97,10 @@ class ClusterWatcher(Construct):
                 metric=missing_instances(cluster_name, group),
                 topic=topic,
                 meaning=f"Group {group} of cluster {cluster_name} has been short of its nodes (deployed: "
-                f"{count}) for {minutes} minutes. To see why: aws sagemaker list-cluster-events "
-                f"--cluster-name {cluster_name} --region {Stack.of(self).region}.",
+                f"{count}) for {patience} minutes. To see why: aws sagemaker list-cluster-events "
+                f"--cluster-name {cluster_name} --region {place_of(self).region}.",
                 runbook="hyperpod#group-under-its-count",
-                periods=-(-minutes // watch.EVERY_MINUTES),
+                periods=-(-patience // watch.EVERY_MINUTES),
             )
         alarm(
             self,

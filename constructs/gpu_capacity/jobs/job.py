@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aws_cdk import Duration, Stack, TimeZone
+from aws_cdk import TimeZone
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3_assets as s3_assets
@@ -16,6 +16,8 @@ from constructs import Construct
 
 from gpu_capacity.core.parameter import settings_parameter
 from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import hours
 from gpu_capacity.jobs.settle import Settled
 from gpu_capacity_runtime.announce import METRIC_NAMESPACE
 from gpu_capacity_runtime.jobs import events, request
@@ -127,7 +129,7 @@ class SweepJob(Construct):
             metric_name=name,
             dimensions_map={"Name": self._deployment, "Job": self.name},
             statistic=statistic,
-            period=Duration.hours(1),
+            period=hours(1),
         )
 
     def _store(self, region: str | None, body: Mapping[str, Any]) -> StoredRequest:
@@ -135,17 +137,13 @@ class SweepJob(Construct):
         with tempfile.NamedTemporaryFile("wb", suffix=".json", dir=_scratch().name, delete=False) as file:
             file.write(json.dumps(literal).encode())
         asset = s3_assets.Asset(self, f"Request-{region}" if region else "Request", path=file.name)
-        allow(self._reader, ["s3:GetObject"], [asset.bucket.arn_for_objects(asset.s3_object_key)])
-        return StoredRequest(bucket=asset.s3_bucket_name, key=asset.s3_object_key, deploy_time=deploy_time)
+        stored = StoredRequest(bucket=asset.s3_bucket_name, key=asset.s3_object_key, deploy_time=deploy_time)
+        allow(self._reader, ["s3:GetObject"], [asset.bucket.arn_for_objects(stored.key)])
+        return stored
 
     def _allow_parameters(self, names: Sequence[str]) -> None:
         for name in names:
-            arn = Stack.of(self).format_arn(
-                service="ssm",
-                account="" if name.startswith("/aws/service/") else None,  # AWS's public parameters
-                resource="parameter",
-                resource_name=name.removeprefix("/"),
-            )
+            arn = place_of(self).parameter_arn(name)
             allow(self._reader, ["ssm:GetParameter"], [arn], wildcard_reason="A path that the job names.")
 
     def _schedule(self, expression: str, time_zone: str) -> Construct:

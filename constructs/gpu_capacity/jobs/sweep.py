@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
-from aws_cdk import Duration, RemovalPolicy, Stack
+from aws_cdk import RemovalPolicy
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -17,10 +17,12 @@ from constructs import Construct
 
 from gpu_capacity.account.region_check import check_opt_in_regions
 from gpu_capacity.core import alerts
-from gpu_capacity.core.declare import catalogue_of, checked_name, declare, literal_region, settings_from, warn
-from gpu_capacity.core.function import RuntimeFunction, parameter_arn
+from gpu_capacity.core.declare import catalogue_of, checked_name, declare, settings_from, warn
+from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.parameter import settings_parameter
-from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.permissions import allow, allow_listing, role_arn_of
+from gpu_capacity.core.place import literal_region, parameter_arn, place_of
+from gpu_capacity.core.shared import minutes
 from gpu_capacity.jobs import workflow
 from gpu_capacity.jobs.job import SweepJob
 from gpu_capacity.jobs.settle import Settled, settle
@@ -134,7 +136,7 @@ class InstancePreferenceSweep(Construct):
         if self.node.try_find_child(id):
             raise InputError(f"{self.node.path}: has a job '{name}' already. Give this one another name.")
         if not isinstance(roles, str):
-            roles = [role if isinstance(role, str) else role.role_arn for role in roles]
+            roles = [role_arn_of(role) for role in roles]
         job = settings_from(self, Job, locals(), place=name)
         settled = settle(job, catalogue_of(self), literal_region(self))
         if settled.errors:
@@ -159,19 +161,21 @@ class InstancePreferenceSweep(Construct):
     def grant_submit(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow `gpu-capacity submit`: to start any job, with any overrides, under the job's roles."""
         jobs = parameter_arn(self, self.name, JOBS_PATH)
-        grant = iam.Grant.add_to_principal
         granted = self.state_machine.grant_start_execution(grantee)
         for other in (
-            grant(grantee=grantee, actions=["states:DescribeExecution"], resource_arns=[self._executions]),
-            grant(
-                grantee=grantee,
-                actions=["ssm:GetParameter", "ssm:GetParametersByPath"],
-                resource_arns=[parameter_arn(self, self.name, SWEEP_PATH), jobs, f"{jobs}/*"],
+            allow(
+                grantee, ["states:DescribeExecution"], [self._executions], wildcard_reason="The sweep's runs."
             ),
-            grant(
-                grantee=grantee,
-                actions=["dynamodb:GetItem"],
-                resource_arns=[self._table.table_arn],
+            allow(
+                grantee,
+                ["ssm:GetParameter", "ssm:GetParametersByPath"],
+                [parameter_arn(self, self.name, SWEEP_PATH), jobs, f"{jobs}/*"],
+                wildcard_reason="One parameter for each of the sweep's jobs.",
+            ),
+            allow(
+                grantee,
+                ["dynamodb:GetItem"],
+                [self._table.table_arn],
                 conditions={"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["run"]}},
             ),
             *([self._key.grant_decrypt(grantee)] if self._key else []),
@@ -225,14 +229,12 @@ class InstancePreferenceSweep(Construct):
         return made
 
     def _sagemaker_arn(self, resource: str, name: str) -> str:
-        return Stack.of(self).format_arn(
-            service="sagemaker", region="*", resource=resource, resource_name=name
-        )
+        return place_of(self).arn("sagemaker", f"{resource}/{name}", region="*")
 
     def _allow_handlers(self, wake: RuntimeFunction, reap: RuntimeFunction) -> None:
         begin, advance = self._begin, self._advance
         begin.may_read_parameters(JOBS_PATH)
-        allow(begin.role, quotas.READ_ACTIONS, ["*"], wildcard_reason="Listing quotas names no resource.")
+        allow_listing(begin.role, *quotas.READ_ACTIONS)
         for kind in KINDS.values():
             ours = [self._sagemaker_arn(f"{kind.name}-job", f"{names.job_prefix(self.name)}*")]
             watch = [f"sagemaker:{verb}{kind.key('Job')}" for verb in ("Describe", "Stop")]
@@ -281,7 +283,7 @@ class InstancePreferenceSweep(Construct):
             detail_type=["Step Functions Execution Status Change"],
             detail={"stateMachineArn": [self.state_machine.state_machine_arn], "status": ["ABORTED"]},
         )
-        regularly = events.Schedule.rate(Duration.minutes(_REAPER_PERIOD_MINUTES))
+        regularly = events.Schedule.rate(minutes(_REAPER_PERIOD_MINUTES))
         for rule in (
             events.Rule(self, "Aborted", event_pattern=aborted),
             events.Rule(self, "Reaping", schedule=regularly),
@@ -297,7 +299,7 @@ class InstancePreferenceSweep(Construct):
             alerts.alarm(
                 function,
                 "Failing",
-                metric=function.function.metric_errors(period=Duration.minutes(_REAPER_PERIOD_MINUTES)),
+                metric=function.function.metric_errors(period=minutes(_REAPER_PERIOD_MINUTES)),
                 topic=self.topic,
                 meaning=f"Sweep {self.name}: {meaning}",
                 runbook="jobs#a-function-keeps-failing",

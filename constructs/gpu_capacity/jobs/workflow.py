@@ -6,29 +6,21 @@ number of steps, so that no wait and no job is too long for an execution's histo
 
 from typing import cast
 
-from aws_cdk import ArnFormat, Duration, Stack
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
 from gpu_capacity.core.permissions import acknowledge_wildcards
-from gpu_capacity.core.workflow import acknowledge_invoking, state_machine, step
+from gpu_capacity.core.place import place_of
+from gpu_capacity.core.shared import minutes
+from gpu_capacity.core.workflow import acknowledge_invoking, next_is, retry, state_machine, step, wait
 
 _STATE = {"run_id.$": "$.run_id", "steps.$": "$.steps"}
 
 
-def _next_is(word: str) -> sfn.Condition:
-    return sfn.Condition.string_equals("$.next", word)
-
-
 def executions_of(scope: Construct, machine_name: str) -> str:
-    return Stack.of(scope).format_arn(
-        service="states",
-        resource="execution",
-        resource_name=machine_name,
-        arn_format=ArnFormat.COLON_RESOURCE_NAME,
-    )
+    return place_of(scope).arn("states", f"execution:{machine_name}")
 
 
 def _named(machine: sfn.StateMachine, name: str) -> sfn.StateMachine:
@@ -60,7 +52,7 @@ def _leg_machine(
     states = Construct(scope, "LegStates")
     # Hours of retries: when an execution fails, the reaper stops its job, however long that has trained.
     look = step(states, "Advance", advance, _STATE, retries=100)
-    wait = sfn.Wait(states, "Wait", time=sfn.WaitTime.seconds_path("$.seconds"))
+    idle = wait(states, "Wait", "$.seconds")
     listen = tasks.LambdaInvoke(
         states,
         "Wait for news",
@@ -71,13 +63,13 @@ def _leg_machine(
         result_path=sfn.JsonPath.DISCARD,
         retry_on_service_exceptions=False,
     )
-    pause = sfn.Wait(states, "Wait without news", time=sfn.WaitTime.duration(Duration.minutes(1)))
+    pause = sfn.Wait(states, "Wait without news", time=sfn.WaitTime.duration(minutes(1)))
     listen.add_catch(look, errors=[sfn.Errors.TIMEOUT], result_path=sfn.JsonPath.DISCARD)
     listen.add_catch(pause.next(look), errors=[sfn.Errors.ALL], result_path=sfn.JsonPath.DISCARD)
     look.next(
         sfn.Choice(states, "What next")
-        .when(_next_is("wait"), wait.next(look))
-        .when(_next_is("listen"), listen.next(look))
+        .when(next_is("wait"), idle.next(look))
+        .when(next_is("listen"), listen.next(look))
         .otherwise(sfn.Succeed(states, "Hand back"))
     )
     machine = state_machine(scope, "Leg", start=look, comment="Part of a run. Stop its parent, not this.")
@@ -97,16 +89,10 @@ def _run_machine(scope: Construct, *, begin: lambda_.IFunction, leg: sfn.IStateM
         associate_with_parent=True,
         output_path="$.Output",
     )
-    follow.add_retry(
-        errors=[sfn.Errors.ALL],
-        max_attempts=20,
-        interval=Duration.seconds(5),
-        max_delay=Duration.minutes(5),
-        jitter_strategy=sfn.JitterType.FULL,
-    )
+    retry(follow, 20)
     choice = sfn.Choice(states, "What next")
-    choice.when(_next_is("follow"), follow.next(choice))
-    choice.when(_next_is("succeed"), sfn.Succeed(states, "Done", output_path="$.result"))
+    choice.when(next_is("follow"), follow.next(choice))
+    choice.when(next_is("succeed"), sfn.Succeed(states, "Done", output_path="$.result"))
     choice.otherwise(sfn.Fail(states, "Not completed", error_path="$.error", cause_path="$.cause"))
     start = step(states, "Begin", begin, context, retries=20).next(choice)
     machine = state_machine(
