@@ -2,10 +2,18 @@
 
 import gc
 import importlib
+import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gpu_capacity.config import warm_up
 from gpu_capacity_runtime.settings import InputError
+
+if TYPE_CHECKING:
+    from gpu_capacity.config.load import Config
 
 
 def synth_config() -> None:
@@ -22,21 +30,30 @@ def synth_config() -> None:
 
 
 def _synth() -> None:
-    importlib.import_module("jsii")  # first, or the other thread would delay Node's start
+    warm_up.skip_type_checks()
+    # Where the CDK CLI puts the context, unless that is very large. Only the app knows for sure.
+    expected = json.loads(os.environ.get("CDK_CONTEXT_JSON") or "{}").get("config")
     with ThreadPoolExecutor(1) as meanwhile:
-        # Importing CDK is mostly waiting for Node to start. The other thread never calls it.
-        meanwhile.submit(_prepare)
-        from aws_cdk import App
+        early = meanwhile.submit(_load, expected)
+        meanwhile.submit(_prepare_asset)
+        from aws_cdk import App  # mostly waiting for Node to start
 
+        meanwhile.submit(lambda: warm_up.load_in_python(early.result().topics()))
         app = App()
-    from gpu_capacity.config.stacks import add_stacks
+        named = app.node.try_get_context("config")
+        config = (early if named == expected else meanwhile.submit(_load, named)).result()
+        warm_up.load_in_node(config.topics(), app)
+    from gpu_capacity.config.stacks import build_stacks
 
-    add_stacks(app)
+    build_stacks(app, config)
     app.synth()
 
 
-def _prepare() -> None:
-    importlib.import_module("gpu_capacity.config.load")
-    importlib.import_module("gpu_capacity.catalogue").builtin_catalogue()
+def _load(path: str | None) -> "Config":
+    from gpu_capacity.config.load import DEFAULT_CONFIG, load_config
+
+    return load_config(Path(path or DEFAULT_CONFIG))
+
+
+def _prepare_asset() -> None:
     importlib.import_module("gpu_capacity.core.asset").runtime_asset()
-    importlib.import_module("gpu_capacity_runtime.announce")

@@ -7,7 +7,7 @@ from aws_cdk import Stack
 from constructs import Construct
 
 from gpu_capacity.config.deployment import Deployment
-from gpu_capacity.config.load import DEFAULT_CONFIG, load_config
+from gpu_capacity.config.load import DEFAULT_CONFIG, Config, load_config
 
 
 def add_stacks(scope: Construct, config: str | Path | None = None) -> list[Stack]:
@@ -15,9 +15,13 @@ def add_stacks(scope: Construct, config: str | Path | None = None) -> list[Stack
 
     The file is `config`, else the one named by the CDK context key `config`, else capacity.yaml.
     """
-    settings = load_config(Path(config or scope.node.try_get_context("config") or DEFAULT_CONFIG))
-    deployment = Deployment(scope, settings)
-    for topic in settings.topics():
+    path = Path(config or scope.node.try_get_context("config") or DEFAULT_CONFIG)
+    return build_stacks(scope, load_config(path))
+
+
+def build_stacks(scope: Construct, config: Config) -> list[Stack]:
+    deployment = Deployment(scope, config)
+    for topic in config.topics():
         # Imported on demand: each CDK service module costs synth time.
-        importlib.import_module(f"gpu_capacity.{topic}.wiring").build(settings, deployment)
+        importlib.import_module(f"gpu_capacity.{topic}.wiring").build(config, deployment)
     return deployment.stacks
