@@ -92,7 +92,7 @@ def test_every_price_and_place_refers_to_something_known():
     } <= KNOWN_REGIONS
 
 
-def test_the_newest_price_wins_and_on_one_date_the_users_own():
+def test_a_regions_own_price_wins_then_the_newest_then_the_users():
     def with_price(as_of, **more):
         price = {
             "instance_type": "p4d.24xlarge",
@@ -108,6 +108,7 @@ def test_the_newest_price_wins_and_on_one_date_the_users_own():
     assert hourly(with_price(date(2026, 9, 1))) == "13.57"
     assert hourly(with_price(date(2026, 10, 1))) == "9"
     assert hourly(with_price(date(2027, 1, 1), regions=["us-west-2"])) == "13.57"
+    assert hourly(with_price(date(2026, 9, 1), regions=["us-east-2"])) == "9"
 
 
 def test_an_unknown_type_or_region_is_no_error():

@@ -17,7 +17,7 @@ from gpu_capacity_runtime.account.settings import (
     Readiness,
     may_be_off,
 )
-from gpu_capacity_runtime.regions import OPT_IN_REGIONS, region_of_zone
+from gpu_capacity_runtime.regions import OPT_IN_REGIONS
 from gpu_capacity_runtime.settings import Problem, did_you_mean
 from gpu_capacity_runtime.wording import counted
 
@@ -72,7 +72,7 @@ def need_warnings(settings: Readiness, catalogue: Catalogue) -> Iterator[Problem
                 path, f"'{bare}' is not in the catalogue. {did_you_mean(bare, catalogue.instances)}"
             )
         elif facts and need.use == "capacity-block":
-            sold = set(map(region_of_zone, facts.block_places))
+            sold = catalogue.block_regions(bare)
             if unsold := [region for region in need.regions or settings.regions if region not in sold]:
                 yield Problem(
                     path,

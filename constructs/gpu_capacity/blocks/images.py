@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpu_capacity.catalogue import Instance
+from gpu_capacity.catalogue import Instance, needs_neuron
 
 _NEURON_IMAGE = "/aws/service/neuron/dlami/base/amazon-linux-2023/latest/image_id"
 _GPU_IMAGE = "/aws/service/deeplearning/ami/{}/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id"
@@ -21,8 +21,9 @@ class Interface:
 
 def image_parameter(instance_type: str, facts: Instance | None) -> str:
     """The public SSM parameter of AWS's Deep Learning Base AMI, which has the drivers and EFA's software."""
-    neuron = facts.toolchain == "neuron" if facts else instance_type.startswith(("trn", "inf"))
-    return _NEURON_IMAGE if neuron else _GPU_IMAGE.format(facts.architecture if facts else "x86_64")
+    if needs_neuron(instance_type, facts):
+        return _NEURON_IMAGE
+    return _GPU_IMAGE.format(facts.architecture if facts else "x86_64")
 
 
 def image_id(image: str) -> str:

@@ -97,9 +97,8 @@ class Forecast:
             path = ("fallbacks", index - 1) if index else ()
             name, cap = option.instance_type, option.max_usd_per_instance_hour
             facts, price = self.catalogue.instance(name), self.price(option, booking)
-            sold = [known for known, each in self.catalogue.instances.items() if each.block_places]
             if not facts:
-                hint = did_you_mean(name.removeprefix("ml."), sold)
+                hint = did_you_mean(name.removeprefix("ml."), self.catalogue.block_types())
                 yield Problem((*path, "instance_type"), f"'{name}' is not in the catalogue. {hint}")
             elif not facts.block_places:
                 text = (
@@ -109,7 +108,7 @@ class Forecast:
             elif (
                 regions
                 and not booking.training_plan_for
-                and not any(place.startswith(regions) for place in facts.block_places)
+                and set(regions).isdisjoint(self.catalogue.block_regions(name))
             ):
                 text = (
                     f"{name} blocks are known only in {', '.join(facts.block_places)}. Add one to 'regions'."

@@ -5,8 +5,19 @@ from gpu_capacity.catalogue.model import (
     Catalogue,
     Instance,
     Price,
+    PurchaseOption,
     builtin_catalogue,
+    needs_neuron,
     region_warnings,
 )
 
-__all__ = ["LIST_PRICE_REGION", "Catalogue", "Instance", "Price", "builtin_catalogue", "region_warnings"]
+__all__ = [
+    "LIST_PRICE_REGION",
+    "Catalogue",
+    "Instance",
+    "Price",
+    "PurchaseOption",
+    "builtin_catalogue",
+    "needs_neuron",
+    "region_warnings",
+]

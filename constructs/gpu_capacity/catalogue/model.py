@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Annotated, Literal
 
-from gpu_capacity_runtime.regions import KNOWN_REGIONS, partition_of
+from gpu_capacity_runtime.regions import KNOWN_REGIONS, partition_of, region_of_zone
 from gpu_capacity_runtime.settings import Problem, Settings, did_you_mean, read
 from gpu_capacity_runtime.settings.identifiers import AnyInstanceType, Region, matching
 from gpu_capacity_runtime.settings.values import Day, Dollars, Number
@@ -86,8 +86,17 @@ class Catalogue(Settings):
     def instance(self, instance_type: str) -> Instance | None:
         return self.instances.get(instance_type.removeprefix("ml."))
 
+    def block_types(self) -> list[str]:
+        """Those that are sold as Capacity Blocks anywhere."""
+        return [name for name, facts in self.instances.items() if facts.block_places]
+
+    def block_regions(self, instance_type: str) -> list[str]:
+        """The regions that sell it as a Capacity Block, if only in a Local Zone."""
+        facts = self.instance(instance_type)
+        return list(dict.fromkeys(map(region_of_zone, facts.block_places if facts else ())))
+
     def price(self, instance_type: str, option: PurchaseOption, region: str | None = None) -> Price | None:
-        """The newest price that holds in the region; on the same date, one that names it."""
+        """The newest price that names the region or, if none does, the newest that names no region."""
         matches = (
             price
             for price in self.prices
@@ -95,7 +104,7 @@ class Catalogue(Settings):
             and price.option == option
             and (not price.regions or region in price.regions)
         )
-        return max(matches, key=lambda price: (price.as_of, bool(price.regions)), default=None)
+        return max(matches, key=lambda price: (bool(price.regions), price.as_of), default=None)
 
 
 @functools.cache
@@ -107,6 +116,13 @@ def builtin_catalogue() -> Catalogue:
         for size, own in shared.pop("sizes").items()
     }
     return read(Catalogue, {"instances": instances, "prices": data["prices"]})
+
+
+def needs_neuron(instance_type: str, facts: Instance | None) -> bool:
+    """Whether its image must be built for Neuron. A type that the catalogue lacks is judged by its name."""
+    if facts:
+        return facts.toolchain == "neuron"
+    return instance_type.removeprefix("ml.").startswith(("trn", "inf"))
 
 
 def region_warnings(regions: Iterable[str], *path: str | int) -> Iterator[Problem]:

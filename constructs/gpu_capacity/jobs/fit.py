@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gpu_capacity.catalogue import Catalogue, Instance
+from gpu_capacity.catalogue import Catalogue, Instance, needs_neuron
 from gpu_capacity_runtime.jobs import api_model
 from gpu_capacity_runtime.jobs.kinds import PROCESSING, TRAINING, Kind, is_accelerated
 from gpu_capacity_runtime.jobs.request import region_named_in
@@ -86,7 +86,7 @@ def _mixtures(job: Job, kind: Kind, entries: Mapping[int, Entry], catalogue: Cat
                 yield position, f"{instance_type} {value}, and {known[0][1]} {known[0][2]}."
 
     def toolchain(entry: Entry) -> str | None:
-        neuron = entry.instance_type.startswith(("ml.trn", "ml.inf"))
+        neuron = needs_neuron(entry.instance_type, catalogue.instance(entry.instance_type))
         name = "Neuron (Trainium, Inferentia)" if neuron else "CUDA"
         return f"needs a {name} image" if is_accelerated(entry.instance_type) else None
 
