@@ -156,6 +156,15 @@ def test_ones_own_prices_win_whatever_their_date(tmp_path, name, text):
     assert answer["total_usd"] == "1392.00"  # 240 hours of 2 at $2 and 3 at $0.60
 
 
+def test_the_faults_of_a_price_file_are_listed_as_a_configs_are(tmp_path):
+    prices = write(tmp_path, "catalogue:\n" + "".join(f"  key{n}: 1\n" for n in range(103)), "prices.yaml")
+
+    lines = advise(G6E, "--days", 1, "--prices", prices).err.splitlines()
+
+    assert lines[0].startswith(f"{prices}:2: catalogue.key0: is not a known key")
+    assert lines[100:] == ["... and 3 more."]
+
+
 def test_the_config_deploys_the_result_and_spends_nothing(tmp_path):
     demand, config = demand_file(tmp_path, [6, 6, 6, 6, 6, 2, 2] * 150), tmp_path / "advised.yaml"
 

@@ -8,7 +8,8 @@ from gpu_capacity.catalogue import Catalogue, builtin_catalogue, region_warnings
 from gpu_capacity.fleet.advice.choice import Need, choose
 from gpu_capacity.fleet.advice.demand import MOST_DAYS, MOST_INSTANCES, read_demand
 from gpu_capacity.fleet.advice.layering import cheapest_layering
-from gpu_capacity.fleet.advice.rates import Rates, default_region, rates_for, read_prices
+from gpu_capacity.fleet.advice.price_file import read_prices
+from gpu_capacity.fleet.advice.rates import Rates, default_region, rates_for
 from gpu_capacity_cli import advice, options
 from gpu_capacity_runtime import aws, clock
 from gpu_capacity_runtime.fleet.prices import live_prices
@@ -78,10 +79,10 @@ def command(
         options.connect(profile)
     rates, warnings = _rates(
         options.parsed("--instance-type", AnyInstanceType, instance_type),
-        options.parsed("--region", Region, region) if region else None,
+        options.parsed("--region", Region, region),
         prices,
         live,
-        options.parsed("--as-of", Day, as_of) if as_of else None,
+        options.parsed("--as-of", Day, as_of),
     )
     if daily:
         try:

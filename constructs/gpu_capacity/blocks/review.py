@@ -11,7 +11,7 @@ from gpu_capacity_runtime.blocks.settings import ChosenBlocks, Launcher
 from gpu_capacity_runtime.settings import Problem, to_plain
 
 
-def review(config: Config, now: datetime) -> Review:
+def review(config: Config, _now: datetime) -> Review:
     catalogue = config.full_catalogue
     warnings: list[Problem] = []
     shares, launchers = [], []

@@ -30,7 +30,7 @@ def read_stacks(folder: Path) -> list[SynthesizedStack]:
     """Every stack of the app, those of its stages too."""
     try:
         return list(_stacks(folder))
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{folder}: is not a synthesized CDK app ({error}). Run `cdk synth`, then pass its cdk.out."
         ) from None

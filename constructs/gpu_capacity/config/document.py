@@ -5,16 +5,20 @@ import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gpu_capacity.config.files import MOST_DEPTH, read_text
-from gpu_capacity_runtime.settings import InputError, Problem, Unquoted
+from gpu_capacity_runtime.settings import InputError, Problem, Settings, SettingsError, Unquoted, read
 from gpu_capacity_runtime.settings.base import KeyPath
 from gpu_capacity_runtime.settings.reader import field_name
 
+S = TypeVar("S", bound=Settings)
+
+MOST_PROBLEMS_SHOWN = 100
 MOST_BYTES = 500_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
 
@@ -39,6 +43,24 @@ class Document:
             raise InputError(f"{path}: is empty. `gpu-capacity init` writes a config to start from.")
         document.data = document._value(root, ())
         return document
+
+    def settings(self, kind: type[S], *under: str) -> S:
+        """Or an `InputError` with a line for each problem: file, line, key, cause and fix."""
+        problems = list(self.problems)
+        data: Any = self.data
+        for key in under:
+            data = data[key]
+        try:
+            settings = read(kind, data, folder=self.path.parent)
+        except SettingsError as error:
+            problems += [problem.under(*under) for problem in error.problems]
+        if problems:
+            problems.sort(key=lambda problem: self.line_of(problem.path))
+            lines = list(dict.fromkeys(map(self.describe, problems)))
+            if len(lines) > MOST_PROBLEMS_SHOWN:
+                lines[MOST_PROBLEMS_SHOWN:] = [f"... and {len(lines) - MOST_PROBLEMS_SHOWN} more."]
+            raise InputError("\n".join(lines))
+        return settings
 
     def line_of(self, path: KeyPath) -> int:
         """The line of a setting or, when it is not in the file, of its nearest parent."""

@@ -12,10 +12,10 @@ from gpu_capacity_runtime.settings import InputError
 MOST_BYTES = 2_000_000
 MOST_DEPTH = 40
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENTS = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
-_TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[}}\]])")
-_STRUCTURE = re.compile(rf"({_STRING})(\s*+:)?|[\[\]{{}}]")
+JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENTS = re.compile(rf"({JSON_STRING})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
+_TRAILING_COMMAS = re.compile(rf"({JSON_STRING})|,(?=\s*+[}}\]])")
+_STRUCTURE = re.compile(rf"({JSON_STRING})(\s*+:)?|[\[\]{{}}]")
 
 
 def read_text(path: Path, *, most_bytes: int = MOST_BYTES) -> str:

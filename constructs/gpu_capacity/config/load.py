@@ -13,10 +13,9 @@ from gpu_capacity.config.section import Section
 from gpu_capacity.fleet.section import FleetSection
 from gpu_capacity.hyperpod.section import HyperPodSection
 from gpu_capacity.jobs.section import JobsSection
-from gpu_capacity_runtime.settings import InputError, SettingsError, read
+from gpu_capacity_runtime.settings import InputError
 
 DEFAULT_CONFIG = Path("capacity.yaml")
-MOST_PROBLEMS_SHOWN = 100
 
 # In the order they are built. Each topic has `wiring.build`, `review.review` and `needs.needs`.
 _SECTIONS: dict[str, type[Section]] = {
@@ -46,18 +45,7 @@ def load_config(path: Path) -> Config:
 
 
 def read_config(document: Document) -> Config:
-    """The config, or an `InputError` with a line for each problem: file, line, key, cause and fix."""
-    problems = list(document.problems)
-    try:
-        config = read(Config, document.data, folder=document.path.parent)
-    except SettingsError as error:
-        problems += error.problems
-    if problems:
-        problems.sort(key=lambda problem: document.line_of(problem.path))
-        lines = list(dict.fromkeys(map(document.describe, problems)))
-        if len(lines) > MOST_PROBLEMS_SHOWN:
-            lines[MOST_PROBLEMS_SHOWN:] = [f"... and {len(lines) - MOST_PROBLEMS_SHOWN} more."]
-        raise InputError("\n".join(lines))
+    config = document.settings(Config)
     if not any(config.topics()):
         raise InputError(f"{document.path}:1: asks for nothing. Add a section such as 'buyer' or 'jobs'.")
     return config

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from gpu_capacity.catalogue import builtin_catalogue
-from gpu_capacity.config.files import parse_json, read_text
-from gpu_capacity.config.load import MOST_PROBLEMS_SHOWN, Config
+from gpu_capacity.config.document import MOST_PROBLEMS_SHOWN
+from gpu_capacity.config.files import JSON_STRING, parse_json, read_text
+from gpu_capacity.config.load import Config
 from gpu_capacity.hyperpod import api_model, properties
 from gpu_capacity_runtime.hyperpod.settings import Nodes, literal_part
 from gpu_capacity_runtime.settings import InputError, Problem, SettingsError, read
@@ -21,7 +22,7 @@ _VARIABLE = r"\$\{[^{}\n]{1,80}\}|\$[A-Za-z_]\w*|<[^<>\n]{1,80}>|\{\{[\w .-]{1,8
 _PLACEHOLDER = re.compile(
     rf"{_VARIABLE}|\b(?:REPLACE|YOUR|CHANGE)(?:ME|[_-][A-Z_-]+)|(?<![\w])(?:(?:sg|subnet)-)?(?:x{{3,}}|X{{3,}})\b"
 )
-_UNQUOTED = re.compile(rf'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|({_VARIABLE}|\b[A-Z]{{2,}}_[A-Z_]+\b)')
+_UNQUOTED = re.compile(rf"{JSON_STRING}|//[^\n]*|({_VARIABLE}|\b[A-Z]{{2,}}_[A-Z_]+\b)")
 _HEAD_NAMES = {"controller": r"(?i)controller|head|master", "login": r"(?i)login"}
 _RENAMED = {
     "InstanceType": "instance_type",

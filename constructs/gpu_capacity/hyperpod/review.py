@@ -15,7 +15,7 @@ from gpu_capacity_runtime.wording import counted
 _MOST_DRAWN = 36
 
 
-def review(config: HyperPodSection, now: datetime) -> Review:
+def review(config: HyperPodSection, _now: datetime) -> Review:
     catalogue = config.full_catalogue
     warnings: list[Problem] = []
     rows: list[dict[str, Any]] = []

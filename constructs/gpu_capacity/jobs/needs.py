@@ -1,11 +1,11 @@
 """What jobs need of an account, for `doctor`."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from gpu_capacity.config.load import Config
 from gpu_capacity.config.needs import BucketIn, Need, QuotaRoom, RegionOn, Reserved, SubnetIn
+from gpu_capacity.jobs.settle import inputs_of, vpc_of
 
 
 def needs(config: Config, home_region: str) -> Iterator[Need]:
@@ -26,9 +26,9 @@ def needs(config: Config, home_region: str) -> Iterator[Need]:
         for region in dict.fromkeys(entry.region or home_region for entry in job.entries):
             yield RegionOn(needed_by=needed_by, region=region)
             request = job.request_in(region)
-            inputs = json.dumps(request.get("InputDataConfig") or request.get("ProcessingInputs"))
-            for bucket in re.findall(r's3://([a-z0-9.-]+)[/"]', inputs.replace("{{region}}", region)):
+            inputs = inputs_of(request).replace("{{region}}", region)
+            for bucket in re.findall(r's3://([a-z0-9.-]+)[/"]', inputs):
                 yield BucketIn(needed_by=needed_by, region=region, bucket=bucket)
-            for subnet in request.get("NetworkConfig", request).get("VpcConfig", {}).get("Subnets", ()):
+            for subnet in vpc_of(request).get("Subnets", ()):
                 if subnet.startswith("subnet-"):
                     yield SubnetIn(needed_by=needed_by, region=region, subnet_id=subnet)

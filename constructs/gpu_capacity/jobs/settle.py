@@ -188,9 +188,9 @@ class _Settler:
             warnings.append(Problem(_path_of(source), f"is not used: no preference is in {source}."))
         if len(regions) > 1:
             fix = f"Give {regions[-1] or regions[0]} a request of its own, under requests_by_region."
-            if body.get("VpcConfig") or body.get("NetworkConfig", {}).get("VpcConfig"):
+            if vpc_of(body):
                 errors.append(Problem(("request",), f"its subnets cannot serve several regions. {fix}"))
-            inputs = json.dumps(body.get("InputDataConfig") or body.get("ProcessingInputs") or "")
+            inputs = inputs_of(body)
             if "s3://" in inputs and "{{region}}" not in inputs:
                 warnings.append(Problem(("request",), f"a job's input must be in its own region. {fix}"))
 
@@ -241,6 +241,15 @@ class _Settler:
                 f"{give_up} minutes. To wait less, set give_up_after_minutes."
             )
             settled.warnings.append(Problem(("max_pending_minutes",), message))
+
+
+def inputs_of(body: Mapping[str, Any]) -> str:
+    """A training or processing request's inputs, as text to search."""
+    return json.dumps(body.get("InputDataConfig") or body.get("ProcessingInputs"))
+
+
+def vpc_of(body: Mapping[str, Any]) -> Mapping[str, Any]:
+    return body.get("VpcConfig") or body.get("NetworkConfig", {}).get("VpcConfig") or {}
 
 
 def _path_of(region: str | None) -> KeyPath:

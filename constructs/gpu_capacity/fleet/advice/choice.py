@@ -144,7 +144,8 @@ def _block_misfit(need: Need) -> str | None:
 
 
 def _block_catch(need: Need, days: int) -> str:
-    catch = "It is paid up front, cannot be cancelled or changed, and goes on sale 8 weeks ahead."
+    weeks = blocks.MOST_DAYS_AHEAD // 7
+    catch = f"It is paid up front, cannot be cancelled or changed, and goes on sale {weeks} weeks ahead."
     if days != need.days:
         catch += f" Past 14 days AWS sells whole weeks, so this is the price of {days} days."
     if need.count > blocks.MOST_INSTANCES:

@@ -10,10 +10,12 @@ from decimal import Decimal
 
 from gpu_capacity.fleet.advice.layering import Layering, Purchase, stretches
 from gpu_capacity_runtime.buying.limits import MOST_DAYS_AHEAD
+from gpu_capacity_runtime.buying.settings import Booking
 from gpu_capacity_runtime.fleet.limits import MOST_RESERVED
 from gpu_capacity_runtime.wording import counted
 
-MOST_BOOKINGS = 100  # each is a resource, and a stack holds 500
+_MOST_DRAFTED = 100  # fewer bookings than a stack holds, which leaves room for the reservations and fleet
+_LONGEST_REPEAT_DAYS = 366  # of a booking
 _ROOM_FOR_A_PRICE_RISE = Decimal("1.1")
 
 
@@ -88,7 +90,7 @@ def _buyer(layering: Layering) -> Iterator[str]:
     budget = math.ceil(_dearest_month(layering.blocks) * _ROOM_FOR_A_PRICE_RISE)
     yield f"  monthly_budget_usd: {budget}  # the dearest month, and 10% for a price rise"
     yield "  bookings:"
-    for number, series in enumerate(bookings[:MOST_BOOKINGS], 1):
+    for number, series in enumerate(bookings[:_MOST_DRAFTED], 1):
         yield f"    peak-{number}:"
         yield f"      instance_type: {layering.rates.instance_type}"
         yield f"      instance_count: {series.block.instance_count}"
@@ -98,14 +100,14 @@ def _buyer(layering: Layering) -> Iterator[str]:
             yield f"      repeat_every_days: {series.every_days}\n      last_start: {series.last_start}"
         yield f"      max_usd_per_instance_hour: {hourly * _ROOM_FOR_A_PRICE_RISE:.2f}"
         yield "      purchase: dry-run"
-    if later := bookings[MOST_BOOKINGS:]:
+    if later := bookings[_MOST_DRAFTED:]:
         yield f"# Left out: {len(later):,} more bookings from {later[0].block.start} on."
         yield f"# Blocks go on sale {MOST_DAYS_AHEAD} days ahead, so advise again nearer the time."
 
 
 def left_out_from(layering: Layering) -> date | None:
     """The first day whose blocks the config has no room for."""
-    later = _in_series(layering.blocks)[MOST_BOOKINGS:]
+    later = _in_series(layering.blocks)[_MOST_DRAFTED:]
     return later[0].block.start if later else None
 
 
@@ -118,7 +120,7 @@ def _in_series(blocks: Sequence[Purchase]) -> list[_Series]:
         shape = (block.days, block.instance_count, twins[block])
         series = newest.get(shape)
         gap = (block.start - series.last_start).days if series else 0
-        if series and block.days <= gap <= 366 and series.every_days in (None, gap):
+        if series and block.days <= gap <= _LONGEST_REPEAT_DAYS and series.every_days in (None, gap):
             series.every_days, series.last_start = gap, block.start
         else:
             newest[shape] = _Series(block, block.start)
@@ -131,6 +133,5 @@ def _dearest_month(blocks: Sequence[Purchase]) -> Decimal:
     by_day: defaultdict[int, Decimal] = defaultdict(Decimal)
     for block in blocks:
         by_day[block.start.toordinal()] += block.usd
-    return max(
-        sum((by_day.get(day + later, Decimal()) for later in range(31 + 14)), Decimal()) for day in by_day
-    )
+    window = range(31 + Booking.buy_ahead_days)
+    return max(sum((by_day.get(day + later, Decimal()) for later in window), Decimal()) for day in by_day)

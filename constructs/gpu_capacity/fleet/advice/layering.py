@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 
-from gpu_capacity.catalogue.model import PurchaseOption
+from gpu_capacity.catalogue import PurchaseOption
 from gpu_capacity.fleet.advice.commitments import Term, cheapest_commitments
 from gpu_capacity.fleet.advice.demand import Demand
 from gpu_capacity.fleet.advice.rates import ADD_PRICES, TERM_DAYS, Rates
@@ -74,8 +74,8 @@ def cheapest_layering(
     cheapest_first = sorted((option for option in _BY_THE_DAY if option in daily), key=daily.__getitem__)
     plans = [plan for plan in term_days if plan in daily]
     # The solver works in whole numbers, so that it compares sums exactly.
-    scale = 10 ** max((-int(price.as_tuple().exponent) for price in daily.values()), default=0)
-    whole = {option: int(price * max(scale, 1)) for option, price in daily.items()}
+    scale = 10 ** max([0, *(-int(price.as_tuple().exponent) for price in daily.values())])
+    whole = {option: int(price * scale) for option, price in daily.items()}
 
     def fill(needed: int, interruptible: int) -> Iterator[tuple[PurchaseOption, int]]:
         for option in cheapest_first:

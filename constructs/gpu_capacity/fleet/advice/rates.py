@@ -1,21 +1,15 @@
 """The ways in which one instance type is sold, and the price of each."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import get_args
 
-from gpu_capacity.catalogue import LIST_PRICE_REGION, Catalogue, Price
-from gpu_capacity.catalogue.model import PurchaseOption
-from gpu_capacity.config.document import Document
-from gpu_capacity.fleet.advice.sheet import read_days, read_rows
+from gpu_capacity.catalogue import LIST_PRICE_REGION, Catalogue, PurchaseOption
+from gpu_capacity_runtime.buying.settings import is_ultraserver
 from gpu_capacity_runtime.fleet.limits import can_be_a_block
-from gpu_capacity_runtime.regions import region_of_zone
-from gpu_capacity_runtime.settings import InputError, SettingsError, did_you_mean, read, values
-from gpu_capacity_runtime.settings.reader import field_name
+from gpu_capacity_runtime.settings import InputError, did_you_mean
 
 OPTIONS: tuple[PurchaseOption, ...] = get_args(PurchaseOption)
 TERM_DAYS: dict[PurchaseOption, int] = {"savings-plan-1y": 365, "savings-plan-3y": 1095}
@@ -28,14 +22,6 @@ TITLES = {
     "spot": "Spot",
 }
 ADD_PRICES = "Pass --live to ask AWS, or --prices FILE."
-
-_PRICE_COLUMNS = {
-    "instance_type": ("type",),
-    "option": ("purchase option",),
-    "usd_per_hour": ("price", "usd", "usd per instance hour"),
-    "as_of": ("date",),
-    "region": ("regions",),
-}
 
 
 @dataclass(frozen=True)
@@ -64,7 +50,7 @@ def percent_less(cost: Decimal | None, than: Decimal | None) -> int | None:
 
 def default_region(instance_type: str, catalogue: Catalogue) -> str:
     """Where the list prices hold, unless the type's blocks are sold only elsewhere."""
-    regions = _block_regions(instance_type, catalogue)
+    regions = catalogue.block_regions(instance_type)
     return LIST_PRICE_REGION if LIST_PRICE_REGION in regions or not regions else regions[0]
 
 
@@ -84,8 +70,8 @@ def rates_for(
                 prices[option] = Rate(price.usd_per_hour, price.as_of, source)
     warnings = []
     facts = catalogue.instance(instance_type)
-    if facts and facts.ultraserver_instances and not instance_type.startswith("u-"):
-        servers = " or ".join(name for name in catalogue.instances if name.startswith("u-"))
+    if facts and facts.ultraserver_instances and not is_ultraserver(instance_type):
+        servers = " or ".join(filter(is_ultraserver, catalogue.instances))
         raise InputError(f"{instance_type} is sold only inside an UltraServer. Ask about {servers}.")
     if not facts:
         near = did_you_mean(instance_type, catalogue.instances)
@@ -94,7 +80,7 @@ def rates_for(
     if instance_type.startswith("u-p"):
         not_sold = {o: "An UltraServer is sold only as a block." for o in OPTIONS if o != "capacity-block"}
     quoted = "capacity-block" in prices and prices["capacity-block"].source != "catalogue"
-    sold_in = _block_regions(instance_type, catalogue)
+    sold_in = catalogue.block_regions(instance_type)
     if not can_be_a_block(instance_type):
         not_sold["capacity-block"] = "AWS sells blocks only of P and Trainium types."
     elif region not in sold_in and not quoted:
@@ -107,46 +93,3 @@ def rates_for(
             f"The catalogue's On-Demand and Savings Plan prices are {LIST_PRICE_REGION}'s. {ADD_PRICES}"
         )
     return Rates(instance_type, region, prices, not_sold, tuple(warnings))
-
-
-def read_prices(path: Path, today: date) -> Catalogue:
-    """A CSV file of prices, or YAML or JSON shaped like a config's `catalogue`. A whole config will do."""
-    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        return _read_sheet(path, today)
-    document = Document.read(path)
-    data, above = document.data, []
-    if isinstance(data, Mapping):
-        above = [key for key in data if field_name(key) == "catalogue"][:1]
-    problems = list(document.problems)
-    try:
-        catalogue = read(Catalogue, data[above[0]] if above and isinstance(data, Mapping) else data)
-    except SettingsError as error:
-        problems += [problem.under(*above) for problem in error.problems]
-    if problems:
-        raise InputError("\n".join(map(document.describe, problems[:20])))
-    return catalogue
-
-
-def _read_sheet(path: Path, today: date) -> Catalogue:
-    rows = read_rows(path, _PRICE_COLUMNS, required=("instance_type", "option", "usd_per_hour"))
-    dated = [row for row in rows if row.cells["as_of"]]
-    days = dict(zip((row.line for row in dated), read_days(dated, "as_of"), strict=True))
-    prices: dict[Price, tuple[int, Price]] = {}
-    for row in rows:
-        given = {
-            "instance_type": row.cells["instance_type"],
-            "option": row.cells["option"],
-            "usd_per_hour": row.number("usd_per_hour", values.dollars),
-            "as_of": days.get(row.line, today),
-            "regions": row.cells["region"].split(),
-        }
-        price = read(Price, given, place=f"{path}:{row.line}")
-        line, first = prices.setdefault(dataclasses.replace(price, usd_per_hour=Decimal()), (row.line, price))
-        if first != price:
-            raise row.error(f"gives another price for the same thing as line {line}. Keep one.")
-    return Catalogue(prices=tuple(price for _, price in prices.values()))
-
-
-def _block_regions(instance_type: str, catalogue: Catalogue) -> list[str]:
-    facts = catalogue.instance(instance_type)
-    return list(dict.fromkeys(map(region_of_zone, facts.block_places if facts else ())))
