@@ -43,10 +43,8 @@ class Need:
             return "another type or count"
         if offer.segments > 1:
             return f"in {offer.segments} segments"
-        if offer.currency not in ("USD", ""):
-            return f"priced in {offer.currency}"
-        if not offer.fee:
-            return "its fee cannot be read"
+        if flaw := price_flaw(offer):
+            return flaw
         if first := self.earliest_start:
             if offer.end - first < self.days * DAY:
                 return "ends too early"
@@ -68,6 +66,13 @@ class Nearest:
     offer: Offer | None = None
     is_sure: bool = True
     """False when a search failed, so that a nearer one may have been missed."""
+
+
+def price_flaw(offer: Offer) -> str | None:
+    """Why its fee is not an amount of dollars, if it is not. A buyer passes over such an offer too."""
+    if offer.currency != "USD":
+        return f"priced in {offer.currency or 'no stated currency'}"
+    return None if offer.fee else "its fee cannot be read"
 
 
 def find(need: Need) -> Answer:

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 from botocore import exceptions
@@ -30,9 +31,26 @@ _CREDENTIAL_CODES = (
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata  # not above: it would slow every command's start
+
+        output.say(f"gpu-capacity {metadata.version('cdk-gpu-capacity')}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Get GPU capacity on AWS, and keep it from being wasted."""
+
+
 def build_app(only: str | None = None) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help="Get GPU capacity on AWS, and keep it from being wasted.")(lambda: None)
+    app.callback()(_before_any_command)
     modules = {found.name.replace("_", "-"): found.name for found in pkgutil.iter_modules(commands.__path__)}
     for name in [only] if only in modules else modules:
         app.command(name)(importlib.import_module(f"{commands.__name__}.{modules[str(name)]}").command)
@@ -51,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except exceptions.NoRegionError:
         output.fail("No AWS region is set. Pass --region, or set AWS_REGION.", code=2)
     except aws.AWS_ERRORS as error:
-        if is_credentials_error(error):
+        if _is_credentials_error(error):
             output.fail(
                 f"AWS credentials are missing or expired ({aws.error_code(error)}). "
                 "Sign in, for instance with `aws sso login`, or pass --profile."
@@ -59,5 +77,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         output.fail(f"AWS refused or did not answer: {error}")
 
 
-def is_credentials_error(error: BaseException) -> bool:
+def _is_credentials_error(error: BaseException) -> bool:
     return isinstance(error, _CREDENTIAL_ERRORS) or aws.error_code(error) in _CREDENTIAL_CODES

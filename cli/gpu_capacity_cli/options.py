@@ -26,6 +26,7 @@ RegionOption = Annotated[
     str | None,
     typer.Option("--region", help="The deployment's region. Default: capacity.yaml's, else the profile's."),
 ]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 ProfileOption = Annotated[str | None, typer.Option("--profile", help="The AWS profile to use.")]
 
 
@@ -44,15 +45,25 @@ def configs(config: Path | None, app: Path | None) -> list[Config]:
 
 
 def parsed(flag: str, kind: Any, given: object) -> Any:
-    """A flag's value, read as a setting of this kind (`Day`, `Region`...) is in a config."""
+    """A flag's value, read as a setting of this kind (`Day`, `Region`...) is in a config. None stays None."""
+    if given is None:
+        return None
+    _refuse_empty(flag, given)
     try:
         return get_args(kind)[1].parse(given)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
 
 
+def _refuse_empty(flag: str, given: object) -> None:
+    """As an unset shell variable leaves it. The default might be another deployment, or another account."""
+    if given == "":
+        raise InputError(f"{flag}: is empty. Give it a value, or leave it out.")
+
+
 def connect(profile: str | None, region: str | None = None) -> None:
     """Choose the profile and the default region of every AWS client."""
+    _refuse_empty("--profile", profile)
     # botocore reads only AWS_DEFAULT_REGION; the AWS CLI and CDK prefer AWS_REGION.
     region = region or os.environ.get("AWS_REGION")
     aws.session.cache_clear()
@@ -64,8 +75,8 @@ def connect(profile: str | None, region: str | None = None) -> None:
 
 def deployment(name: str | None, region: str | None, profile: str | None) -> str:
     """Connect to the region of the deployment that a command operates, and give its name."""
-    name = parsed("--name", Name, name) if name else None
-    region = parsed("--region", Region, region) if region else None
+    name = parsed("--name", Name, name)
+    region = parsed("--region", Region, region)
     if not (name and region) and DEFAULT_CONFIG.exists():
         local = load_config(DEFAULT_CONFIG)
         if name in (None, local.name):

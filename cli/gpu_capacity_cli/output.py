@@ -1,4 +1,4 @@
-"""Results go to standard output; progress, warnings and errors to standard error."""
+"""Results go to standard output; progress, questions, warnings and errors to standard error."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -45,6 +46,14 @@ def warn(text: str) -> None:
 def fail(text: str, *, code: int = 1) -> NoReturn:
     note(text, "red")
     raise SystemExit(code)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"{question} There is no terminal to answer on, so pass --yes.")
+    typer.confirm(question, abort=True, err=True)
 
 
 def print_json(data: object) -> None:

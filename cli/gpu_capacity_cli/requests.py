@@ -1,6 +1,5 @@
-"""What `approve` and `reject` share."""
+"""Requests for approval: listing and answering them."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Any
@@ -18,7 +17,6 @@ IdsArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[REQUEST]...", help="Request ids, from the alert or `status`.")
 ]
 AllOption = Annotated[bool, typer.Option("--all", help="Every request that is waiting.")]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 
 
 def requests_table(title: str, requests: Sequence[Mapping[str, Any]]) -> Table:
@@ -36,14 +34,6 @@ def requests_table(title: str, requests: Sequence[Mapping[str, Any]]) -> Table:
     return Table(title, ["Request", "Booking", "State", "What", "When", "Fee", "Expires"], rows, note)
 
 
-def confirm(question: str, *, yes: bool) -> None:
-    if yes:
-        return
-    if not sys.stdin.isatty():
-        raise InputError(f"{question} There is no terminal to answer on, so pass --yes.")
-    typer.confirm(question, abort=True, err=True)
-
-
 def answer(
     buyer: str, asked: dict[str, Any], ids: Sequence[str], *, every: bool, yes: bool, as_json: bool
 ) -> None:
@@ -59,7 +49,7 @@ def answer(
         if not as_json and not yes:
             output.print_table(requests_table(title, requests))
         total = usd(sum((Decimal(request["usd"]) for request in requests), Decimal(0)))
-        confirm(f"{action.title()} {counted(len(requests), 'request')} for {total}?", yes=yes)
+        output.confirm(f"{action.title()} {counted(len(requests), 'request')} for {total}?", yes=yes)
         ids = [request["request"] for request in requests]
     if ids:
         title = "Decided"

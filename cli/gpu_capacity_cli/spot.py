@@ -20,7 +20,6 @@ _LIMITS = {
 
 
 def show_spot(instance_types: Sequence[str], count: int, regions: Sequence[str], as_json: bool) -> None:
-    instance_types, regions = list(dict.fromkeys(instance_types)), list(dict.fromkeys(regions))
     for instance_type in instance_types:
         if instance_type.startswith(("ml.", "u-p")):
             raise InputError(

@@ -74,7 +74,7 @@ def test_each_shared_config_passes_in_a_ready_account_and_fails_with_no_quotas(n
     assert "request-service-quota-increase" in new.out
 
 
-def test_r1_a_region_that_is_off_is_named_with_a_command_on_one_line_and_stays_off(buyer):
+def test_a_region_that_is_off_is_named_with_a_command_on_one_line_and_stays_off(buyer):
     with healthy(off=[JAKARTA]) as (_, account):
         result = run("doctor", buyer)
 
@@ -85,14 +85,14 @@ def test_r1_a_region_that_is_off_is_named_with_a_command_on_one_line_and_stays_o
     assert not account.regions.requests
 
 
-def test_r1_the_configs_own_region_being_off_is_not_blamed_on_the_credentials(tmp_path):
+def test_the_configs_own_region_being_off_is_not_blamed_on_the_credentials(tmp_path):
     config = write(tmp_path, f"name: a\nregion: {JAKARTA}\naccount_setup: {{policies: [viewer]}}")
     with healthy(off=[JAKARTA]):
         assert not_ok(run("doctor", config, "--json")) == [("failed", "region", JAKARTA)]
 
 
 @pytest.mark.parametrize("trouble", [Refusal("AccessDeniedException"), LostReply])
-def test_r2_each_region_gets_its_own_verdict(buyer, trouble):
+def test_each_region_gets_its_own_verdict(buyer, trouble):
     with healthy() as (world, account):
         account.quotas.set(BLOCKS, 0, "us-east-2")
         failing(world, trouble, region="us-west-2")
@@ -110,7 +110,7 @@ def test_a_quota_that_cannot_be_read_is_not_ready(buyer):
     assert "Not ready: 3 could not check" in result.out
 
 
-def test_r3_an_organization_block_quota_of_zero_only_warns(buyer):
+def test_an_organization_block_quota_of_zero_only_warns(buyer):
     with healthy() as (_, account):
         account.quotas.set(BLOCKS.replace("account", "organization"), 0, "us-east-2")
         result = run("doctor", buyer, "--json")

@@ -114,7 +114,7 @@ def assert_round_trip(folder, text, source, *flags):
 
 
 @pytest.mark.parametrize("source", [RICH, KUBERNETES, NO_VPC], ids=["slurm", "eks", "no VPC"])
-def test_c4_every_setting_reaches_the_template_and_none_is_added(tmp_path, source):
+def test_every_setting_reaches_the_template_and_none_is_added(tmp_path, source):
     assert_round_trip(tmp_path, json.dumps(source), source)
 
 
@@ -127,7 +127,7 @@ def test_c4_every_setting_reaches_the_template_and_none_is_added(tmp_path, sourc
         "slurm-p5-no-slurmconfig",
     ],
 )
-def test_c4_a_published_file_synthesizes_to_the_same_request(tmp_path, name):
+def test_a_published_file_synthesizes_to_the_same_request(tmp_path, name):
     text = shared(f"field/hyperpod-{name}.json").read_text()
     for placeholder, value in FILLED.items():
         text = re.sub(placeholder, value, text)
@@ -144,7 +144,7 @@ def test_c4_a_published_file_synthesizes_to_the_same_request(tmp_path, name):
         ("slurm-p5-no-slurmconfig", ["REPLACE_BUCKET", "REPLACE_ACCOUNT_ID", "REPLACE_SUBNET_ID"]),
     ],
 )
-def test_c4_a_published_files_placeholders_are_all_named(name, placeholders):
+def test_a_published_files_placeholders_are_all_named(name, placeholders):
     result = run("import-cluster", shared(f"field/hyperpod-{name}.json"))
 
     assert (result.code, result.out) == (2, "")
@@ -152,7 +152,7 @@ def test_c4_a_published_files_placeholders_are_all_named(name, placeholders):
 
 
 @pytest.mark.parametrize("placeholder", ["${COUNT}", "$COUNT", "<count>", "REPLACE_COUNT"])
-def test_c4_a_bare_placeholder_is_named_with_its_key(tmp_path, placeholder):
+def test_a_bare_placeholder_is_named_with_its_key(tmp_path, placeholder):
     text = json.dumps(RICH).replace('"InstanceCount": 4', f'"InstanceCount": {placeholder}')
 
     assert (
@@ -167,8 +167,8 @@ def with_workers(**keys):
 
 
 REFUSED = {
-    "C3 strategy": (RICH | {"NodeProvisioningMode": "Continuous"}, "rejects a SlurmConfigStrategy"),
-    "C3 minimum": (with_workers(MinInstanceCount=5), "MinInstanceCount is 5, above the InstanceCount of 4"),
+    "strategy": (RICH | {"NodeProvisioningMode": "Continuous"}, "rejects a SlurmConfigStrategy"),
+    "minimum": (with_workers(MinInstanceCount=5), "MinInstanceCount is 5, above the InstanceCount of 4"),
     "typo": (
         with_workers(ThreadPerCore=1),
         "ThreadPerCore: is not a key of CreateCluster. Did you mean 'ThreadsPerCore'",
@@ -193,7 +193,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("source", "reason"), REFUSED.values(), ids=REFUSED)
-def test_c4_what_cannot_be_kept_is_refused_by_name(tmp_path, source, reason):
+def test_what_cannot_be_kept_is_refused_by_name(tmp_path, source, reason):
     result = imported(tmp_path, json.dumps(source))
 
     assert (result.code, result.out) == (2, "")

@@ -152,6 +152,19 @@ def test_a_failed_search_for_the_nearest_is_not_taken_for_sold_out(world):
     assert "did not answer every search for a smaller one" in result.err
 
 
+@pytest.mark.parametrize("currency", [{"CurrencyCode": "CNY"}, {}], ids=["another", "none"])
+def test_a_fee_that_is_not_in_dollars_neither_fits_nor_is_shown_as_dollars(world, currency):
+    def priced(_call, proceed):
+        offerings = proceed()["CapacityBlockOfferings"]
+        bare = ({key: value for key, value in each.items() if key != "CurrencyCode"} for each in offerings)
+        return {"CapacityBlockOfferings": [each | currency for each in bare]}
+
+    world.cloud.wrap(priced)
+    found = find("--region", "us-east-2", "--json").json["offerings"]
+
+    assert {(each["fits"], each["usd"]) for each in found} == {(False, None)}
+
+
 def test_an_offering_in_segments_comes_after_dearer_whole_ones(world):
     world.plugin("buying").market.conditions.offers_segments = lambda: True
     found = find("--region", "us-east-2", "--start", "2027-01-11", "--json", days=4).json["offerings"]

@@ -4,7 +4,7 @@ from gpu_capacity_cli import options, requests
 def command(
     ids: requests.IdsArgument = None,
     every: requests.AllOption = False,
-    yes: requests.YesOption = False,
+    yes: options.YesOption = False,
     name: options.NameOption = None,
     region: options.RegionOption = None,
     profile: options.ProfileOption = None,

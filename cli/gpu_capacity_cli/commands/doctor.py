@@ -52,9 +52,9 @@ def command(
     """Check the regions, quotas, permissions and sharing that a config needs, and give each fix."""
     if member_role and not organization:
         raise InputError("--member-role: is for other accounts. Add --organization.")
-    role = options.parsed("--member-role", _RoleName, member_role) if member_role else None
+    role = options.parsed("--member-role", _RoleName, member_role)
     configs = options.configs(config, app)
-    region = options.parsed("--region", Region, region) if region else None
+    region = options.parsed("--region", Region, region)
     findings: list[Finding] = []
     accounts: list[Member] = []
     for settings in configs:

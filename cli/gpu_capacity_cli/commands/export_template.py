@@ -8,7 +8,6 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
 import gpu_capacity
-from gpu_capacity.config.load import DEFAULT_CONFIG
 from gpu_capacity_cli import options, output
 from gpu_capacity_runtime.settings import InputError
 
@@ -33,7 +32,7 @@ def command(
         each.name: (each, each.organization) for each in options.configs(config, app) if each.organization
     }
     if not found:
-        raise InputError(f"{config or app or DEFAULT_CONFIG}: has no 'organization' section. Add one.")
+        raise InputError(f"{options.source(config, app)}: has no 'organization' section. Add one.")
     if name not in found and (name or len(found) > 1):
         raise InputError(f"--name: say which organization to export. Use one of: {', '.join(found)}.")
     settings, organization = found[name or next(iter(found))]

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from gpu_capacity_cli import options, requests
+from gpu_capacity_cli import options, output
 from gpu_capacity_cli.operate import operate
 from gpu_capacity_runtime.buying.calendar import DAY
 from gpu_capacity_runtime.buying.deployed import load_buyer
@@ -20,7 +20,7 @@ def command(
         ),
     ],
     days: Annotated[int, typer.Option(help="1 to 14, or whole weeks up to 182.")],
-    yes: requests.YesOption = False,
+    yes: options.YesOption = False,
     name: options.NameOption = None,
     region: options.RegionOption = None,
     profile: options.ProfileOption = None,
@@ -31,7 +31,7 @@ def command(
     buyer = load_buyer(options.deployment(name, region, profile))
     offer = last_stretch(buyer, reference).offer
     estimate = usd(round(offer.fee / offer.hours * days * 24, 0))
-    requests.confirm(
+    output.confirm(
         f"Extend {reference} from {when(offer.end)} to {when(offer.end + days * DAY)}, "
         f"for about {estimate} with no refund?",
         yes=yes,

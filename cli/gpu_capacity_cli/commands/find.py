@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, get_args
@@ -7,7 +8,7 @@ import typer
 from gpu_capacity.catalogue import builtin_catalogue, region_warnings
 from gpu_capacity.config.review import Table
 from gpu_capacity_cli import finding, options, output
-from gpu_capacity_cli.finding import Answer, Nearest, Need
+from gpu_capacity_cli.finding import Answer, Nearest, Need, price_flaw
 from gpu_capacity_cli.spot import show_spot
 from gpu_capacity_runtime import aws, clock
 from gpu_capacity_runtime.buying.calendar import DAY
@@ -19,7 +20,7 @@ from gpu_capacity_runtime.buying.settings import (
     PlanTarget,
     count_problem,
 )
-from gpu_capacity_runtime.regions import partition_of, region_of_zone
+from gpu_capacity_runtime.regions import partition_of
 from gpu_capacity_runtime.settings import InputError, did_you_mean
 from gpu_capacity_runtime.settings.identifiers import AnyInstanceType, Region
 from gpu_capacity_runtime.settings.values import Day, between, choice
@@ -60,8 +61,6 @@ def command(
 ) -> None:
     """Search regions for Capacity Blocks or training plans, and rank what is on offer. Buys nothing."""
     types = _each("--instance-type", AnyInstanceType, instance_types)
-    if not types:
-        raise InputError("--instance-type is empty. Name a type, such as p5.48xlarge.")
     places = _each("--region", Region, regions or [])
     for problem in region_warnings(places):
         output.warn(f"--region: {problem}")
@@ -110,7 +109,7 @@ def command(
 
 def _each(flag: str, kind: Any, given: list[str]) -> list[str]:
     """A repeated flag's values, which may also be joined by commas."""
-    words = [word for value in given for word in value.split(",") if word.strip()]
+    words = [word for value in given for word in re.findall(r"[^,\s][^,]*", value) or [""]]
     return list(dict.fromkeys(options.parsed(flag, kind, word) for word in words))
 
 
@@ -131,7 +130,8 @@ def _start(given: str | None) -> date | None:
     last = today + MOST_DAYS_AHEAD * DAY
     if not today <= start <= last:
         raise InputError(
-            f"--start: AWS sells up to 8 weeks ahead, not {start}. Give a day from {today} to {last}."
+            f"--start: AWS sells up to {MOST_DAYS_AHEAD // 7} weeks ahead, not {start}. "
+            f"Give a day from {today} to {last}."
         )
     return start
 
@@ -149,8 +149,7 @@ def _plan_target(given: str | None, instance_type: str) -> str | None:
 
 def _usual_regions(instance_type: str) -> tuple[str, ...]:
     home = aws.session().get_config_variable("region")
-    facts = builtin_catalogue().instance(instance_type)
-    listed = [region_of_zone(place) for place in (facts.block_places if facts else ())]
+    listed = builtin_catalogue().block_regions(instance_type)
     reachable = [region for region in listed if partition_of(region) == partition_of(home or "")]
     if not home and not reachable:
         raise InputError(f"The catalogue lists no region for {instance_type}. Pass --region.")
@@ -158,7 +157,7 @@ def _usual_regions(instance_type: str) -> tuple[str, ...]:
 
 
 def _warn_of_an_unlisted_type(instance_type: str) -> None:
-    sold = [name for name, facts in builtin_catalogue().instances.items() if facts.block_places]
+    sold = builtin_catalogue().block_types()
     if (name := instance_type.removeprefix("ml.")) not in sold:
         output.warn(f"The catalogue lists no blocks of {name}. {did_you_mean(name, sold)}")
 
@@ -185,17 +184,13 @@ def _fields(offer: Offer) -> dict[str, object]:
         "instance_count": offer.instance_count,
         "start": offer.start,
         "end": offer.end,
-        "usd": offer.fee if _has_price(offer) else None,
-        "usd_per_instance_hour": offer.usd_per_instance_hour if _has_price(offer) else None,
+        "usd": None if price_flaw(offer) else offer.fee,
+        "usd_per_instance_hour": None if price_flaw(offer) else offer.usd_per_instance_hour,
     }
 
 
-def _has_price(offer: Offer) -> bool:
-    return bool(offer.fee) and offer.currency in ("USD", "")
-
-
 def _row(offer: Offer) -> tuple[object, ...]:
-    price = (usd(offer.fee), f"${offer.usd_per_instance_hour}") if _has_price(offer) else ("?", "?")
+    price = ("?", "?") if price_flaw(offer) else (usd(offer.fee), f"${offer.usd_per_instance_hour}")
     dates = (when(offer.start), when(offer.end), f"{offer.hours:.4g}")
     return (offer.zone or offer.region, offer.instance_count, *dates, *price, offer.id)
 

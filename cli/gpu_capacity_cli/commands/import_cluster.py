@@ -28,8 +28,8 @@ def command(
     imported = import_cluster(
         file,
         name=options.parsed("--name", Name, name),
-        cluster_name=options.parsed("--cluster-name", HyperPodName, cluster_name) if cluster_name else None,
-        region=options.parsed("--region", Region, region) if region else None,
+        cluster_name=options.parsed("--cluster-name", HyperPodName, cluster_name),
+        region=options.parsed("--region", Region, region),
     )
     for note in imported.notes:
         output.note(note)

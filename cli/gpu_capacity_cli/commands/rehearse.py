@@ -48,19 +48,16 @@ def command(
         raise InputError(f"--html: {html} is what is being rehearsed. Name another file, such as page.html.")
     if app:
         read_stacks(app)  # or a file given to --app would be taken for a config
+    checked = {
+        "start": options.parsed("--start", Moment, start),
+        "days": options.parsed("--days", scenario.Days, days),
+        "seed": options.parsed("--seed", scenario.Seed, seed),
+        "no_capacity": [options.parsed("--no-capacity", scenario.Shortage, x) for x in no_capacity or ()],
+    }
     with output.progress(f"Rehearsing {source} against simulated AWS") as progress:
         try:
             report = api.rehearse(
-                source,
-                start=start and options.parsed("--start", Moment, start),
-                days=options.parsed("--days", scenario.Days, days),
-                seed=options.parsed("--seed", scenario.Seed, seed),
-                offerings=offerings,
-                no_capacity=[
-                    options.parsed("--no-capacity", scenario.Shortage, x) for x in no_capacity or ()
-                ],
-                faults=fault or (),
-                progress=progress,
+                source, offerings=offerings, faults=fault or (), progress=progress, **checked
             )
         except RehearsalError as error:
             output.fail(str(error))

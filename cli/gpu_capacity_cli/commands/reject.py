@@ -9,7 +9,7 @@ def command(
     ids: requests.IdsArgument = None,
     every: requests.AllOption = False,
     reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
-    yes: requests.YesOption = False,
+    yes: options.YesOption = False,
     name: options.NameOption = None,
     region: options.RegionOption = None,
     profile: options.ProfileOption = None,

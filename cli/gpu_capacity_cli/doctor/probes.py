@@ -11,6 +11,7 @@ from botocore.exceptions import EndpointConnectionError
 from gpu_capacity.config.needs import BlocksIn, BucketIn, PurchasesAllowed, StackSetsAccess, SubnetIn
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.account.findings import Finding, Status
+from gpu_capacity_runtime.buying.settings import is_ultraserver
 from gpu_capacity_runtime.wording import counted
 
 _RAM_ROLE = "AWSServiceRoleForResourceAccessManager"
@@ -102,7 +103,7 @@ def subnet(need: SubnetIn, all_regions: Sequence[str]) -> Iterator[Finding]:
 def efa(need: BlocksIn) -> Iterator[Finding]:
     kind, region = need.instance_type, need.region
     say = functools.partial(finding, check="efa", region=region, subject=kind)
-    if "." not in kind:
+    if is_ultraserver(kind):
         return  # EC2 describes instance types, not UltraServers
     try:
         found = aws.client("ec2", region).describe_instance_types(InstanceTypes=[kind])["InstanceTypes"]
