@@ -320,10 +320,10 @@ def test_a_transaction_that_botocore_repeats_after_a_lost_reply_succeeds(world):
 
 
 def test_leaving_a_world_puts_everything_back(open_world):
-    before = clock.now, aws.client, dict(os.environ), sys.stdout
+    before = clock.now, aws.client, dict(os.environ)
     with open_world() as world:
         world.functions.invoke_later(function_named(world, "listen").arn, {"count": 1, "nap": 60})
         world.run_for(seconds=1)
         assert clock.now() == START + timedelta(seconds=1)
 
-    assert (clock.now, aws.client, dict(os.environ), sys.stdout) == before
+    assert (clock.now, aws.client, dict(os.environ)) == before

@@ -11,25 +11,22 @@ IGNORED_LINT_RULES = {
 }
 
 
-def assert_clean(synthesized, *, ignore=None):
-    """`ignore` maps further cfn-lint rules to the reason why each does not apply."""
+def assert_clean(synthesized):
     findings = nag_findings(synthesized.app)
     for stack in synthesized.stacks:
-        findings += lint_findings(stack.template, stack.region, ignore=ignore)
+        findings += lint_findings(stack.template, stack.region)
         findings += definition_findings(stack.template)
     assert not findings, "\n".join(findings)
 
 
-def lint_findings(template, region=None, *, ignore=None):
+def lint_findings(template, region=None):
     import cfnlint.api
 
-    ignored = IGNORED_LINT_RULES | (ignore or {})
-    assert all(ignored.values()), "Say why each rule is ignored."
     matches = cfnlint.api.lint(json.dumps(template, indent=1), _lint_rules(), [region or REGION])
     return [
         f"cfn-lint {match.rule.id} at {'/'.join(map(str, getattr(match, 'path', ())))}: {match.message}"
         for match in matches
-        if match.rule.id not in ignored
+        if match.rule.id not in IGNORED_LINT_RULES
     ]
 
 

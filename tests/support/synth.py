@@ -14,12 +14,12 @@ ACCOUNT, REGION = "111122223333", "us-east-1"
 class Synthesized:
     """`folder` is the cdk.out, which lasts as long as this object. Tests share it: only read it."""
 
-    def __init__(self, build, context=None):
+    def __init__(self, build):
         from aws_cdk import App  # not above: collecting the tests should not start CDK
 
         self._temporary = tempfile.TemporaryDirectory(prefix="cdk.out-")
         self.folder = Path(self._temporary.name)
-        self.app = App(outdir=str(self.folder), context=context)
+        self.app = App(outdir=str(self.folder))
         self.built = build(self.app)
         self.app.synth()
         self.stacks = read_stacks(self.folder)
@@ -35,9 +35,9 @@ class Synthesized:
         return {id: resource for id, resource in everything if resource["Type"] == kind}
 
 
-def synth_app(build, context=None):
+def synth_app(build):
     """`build(app)` adds the stacks. What it returns is kept as `.built`."""
-    return Synthesized(build, context)
+    return Synthesized(build)
 
 
 def synth_stack(build, *, region=REGION, account=None):

@@ -17,8 +17,8 @@ from gpu_capacity_rehearsal.templates import Resource
 if TYPE_CHECKING:
     from gpu_capacity_rehearsal.world import World
 
-_READS = ("BatchGetItem", "GetItem", "Query", "Scan", "TransactGetItems")
-_WRITES = ("BatchWriteItem", "CreateTable", "DeleteItem", "DeleteTable", "PutItem", "UpdateItem")
+_READS = ("GetItem", "Query", "Scan")
+_WRITES = ("DeleteItem", "PutItem", "TransactWriteItems", "UpdateItem")
 _TOKEN_LASTS = timedelta(minutes=10)
 
 
@@ -34,7 +34,7 @@ def install(world: "World") -> None:
     def answer(call: Call) -> Reply:
         return regions(call.region).answer(call.operation, call.params, call.at)
 
-    for operation in (*_READS, *_WRITES, "TransactWriteItems"):
+    for operation in (*_READS, *_WRITES):
         world.cloud.add("dynamodb", operation, answer)
     for kind in ("AWS::DynamoDB::Table", "AWS::DynamoDB::GlobalTable"):
         world.on_resource(kind, create)
@@ -61,7 +61,7 @@ class Tables:
             if question not in answers:
                 answers[question] = self._ask_moto(operation, params)
             return answers[question]
-        for changed in (table, None) if table else list(self._read):
+        for changed in [table] if table else list(self._read):
             self._read.pop(changed, None)
         if operation != "TransactWriteItems":
             return self._ask_moto(operation, params)
@@ -122,7 +122,7 @@ class Tables:
             fields = json.loads(error.description)
             code = fields.pop("__type").rpartition("#")[2]
             raise Refusal(code, fields.pop("message", None) or fields.pop("Message", ""), **fields) from None
-        reply: Reply = {} if operation.endswith("Table") else _plain(result or {})
+        reply: Reply = {} if operation == "CreateTable" else _plain(result or {})
         reply.pop("ConsumedCapacityUnits", None)  # moto's own, in no API model
         return reply
 

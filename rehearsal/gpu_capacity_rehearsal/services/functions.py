@@ -2,12 +2,9 @@
 
 import contextlib
 import functools
-import io
 import json
 import os
 import pkgutil
-import sys
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -46,11 +43,9 @@ class Function:
 
 @dataclass(frozen=True)
 class _Context:
-    function_name: str
-    invoked_function_arn: str
-    aws_request_id: str
+    """As much of Lambda's as our handlers use."""
+
     get_remaining_time_in_millis: Callable[[], int]
-    log_stream_name: str = "rehearsal"
 
 
 class Functions:
@@ -78,12 +73,7 @@ class Functions:
         world, resource, handler = self._world, function.resource, function.handler
         seconds = resource.properties.get("Timeout", 3)
         deadline = world.agenda.now + timedelta(seconds=seconds)
-        context = _Context(
-            resource.name,
-            resource.arn,
-            str(uuid.uuid4()),
-            lambda: int((deadline - world.agenda.now).total_seconds() * 1000),
-        )
+        context = _Context(lambda: int((deadline - world.agenda.now).total_seconds() * 1000))
         caller = replace(function.caller, invoked_by=world.cloud.caller(resource.region))
         outcome = Signal()
 
@@ -149,17 +139,14 @@ class Functions:
 
     @contextlib.contextmanager
     def _inside(self, function: Function) -> Iterator[None]:
-        outer = os.environ, sys.stdout, self.running_in
-        printed = io.StringIO()
+        outer = os.environ, self.running_in
         # Rebound, not updated: this happens at every switch between tasks, and `putenv` is slow.
         os.environ = self._outer_environment | function.environment  # type: ignore[assignment]  # noqa: B003
-        sys.stdout, self.running_in = printed, function.resource.region
+        self.running_in = function.resource.region
         try:
             yield
         finally:
-            os.environ, sys.stdout, self.running_in = outer
-            for line in printed.getvalue().splitlines():
-                self._world.metrics.read_log_line(function.resource.region, line)
+            os.environ, self.running_in = outer
 
     @functools.cached_property
     def _outer_environment(self) -> dict[str, str]:

@@ -61,15 +61,6 @@ class _Parameters:
             return {"Parameter": found}
         raise Refusal("ParameterNotFound")
 
-    def get_parameters(self, call: Call) -> Reply:
-        stored, names = self._regions[call.region], call.params["Names"]
-        if len(names) > _PAGE:
-            raise Refusal("ValidationException", f"Member must have length less than or equal to {_PAGE}")
-        return {
-            "Parameters": [stored[name] for name in names if name in stored],
-            "InvalidParameters": [name for name in names if name not in stored],
-        }
-
     def get_parameters_by_path(self, call: Call) -> Reply:
         prefix = call.params["Path"].rstrip("/") + "/"
         found = [
@@ -83,8 +74,3 @@ class _Parameters:
         if not self._regions[call.region].pop(call.params["Name"], None):
             raise Refusal("ParameterNotFound")
         return {}
-
-    def delete_parameters(self, call: Call) -> Reply:
-        found = self.get_parameters(call)
-        deleted = [self._regions[call.region].pop(each["Name"])["Name"] for each in found["Parameters"]]
-        return {"DeletedParameters": deleted, "InvalidParameters": found["InvalidParameters"]}

@@ -4,7 +4,7 @@ import functools
 import json
 from typing import TYPE_CHECKING, Any
 
-from gpu_capacity_rehearsal.cloud import Call, Reply, paged
+from gpu_capacity_rehearsal.cloud import Call, Reply
 from gpu_capacity_rehearsal.errors import Refusal
 from gpu_capacity_rehearsal.templates import Resource
 from gpu_capacity_rehearsal.workflows.payloads import compact
@@ -51,7 +51,7 @@ def _tell(world: "World", execution: Execution) -> None:
         world.fail(machine.name, execution.error, execution.cause)
 
 
-def _listed(execution: Execution) -> Reply:
+def _described(execution: Execution) -> Reply:
     return {
         "executionArn": execution.arn,
         "stateMachineArn": execution.machine.arn,
@@ -60,11 +60,6 @@ def _listed(execution: Execution) -> Reply:
         "startDate": execution.started,
         "stopDate": execution.stopped,
         "redriveCount": execution.redrives,
-    }
-
-
-def _described(execution: Execution) -> Reply:
-    return _listed(execution) | {
         "input": compact(execution.input),
         "output": compact(execution.output) if execution.status == "SUCCEEDED" else None,
         "error": execution.error,
@@ -93,29 +88,8 @@ class _Api:
     def describe_execution(self, call: Call) -> Reply:
         return _described(self._workflows.execution(call.params["executionArn"]))
 
-    def list_executions(self, call: Call) -> Reply:
-        executions = reversed(self._workflows.machine(call.params["stateMachineArn"]).executions)
-        found = [each for each in executions if call.params.get("statusFilter") in (None, each.status)]
-        page = paged(call, "executions", found, call.params.get("maxResults") or 100, "nextToken")
-        return page | {"executions": [_listed(each) for each in page["executions"]]}
-
-    def stop_execution(self, call: Call) -> Reply:
-        execution = self._workflows.execution(call.params["executionArn"])
-        execution.abort(call.params.get("error"), call.params.get("cause"))
-        return {"stopDate": execution.stopped}
-
-    def redrive_execution(self, call: Call) -> Reply:
-        self._workflows.execution(call.params["executionArn"]).redrive()
-        return {"redriveDate": call.at}
-
     def send_task_success(self, call: Call) -> Reply:
         self._workflows.send_success(
             call.params["taskToken"], _parsed(call.params["output"], "InvalidOutput")
-        )
-        return {}
-
-    def send_task_failure(self, call: Call) -> Reply:
-        self._workflows.send_failure(
-            call.params["taskToken"], call.params.get("error"), call.params.get("cause")
         )
         return {}

@@ -51,17 +51,11 @@ class Workflows:
         return token
 
     def send_success(self, token: str, output: Any) -> None:
-        self._task(token).set(output)
-
-    def send_failure(self, token: str, error: str | None = None, cause: str | None = None) -> None:
-        self._task(token).set(StateError(error, cause))
-
-    def _task(self, token: str) -> Signal:
         if token not in self._tokens:
             raise Refusal("InvalidToken", "Invalid Token: 'Invalid token'")
         if token not in self.open_tokens:
             raise Refusal("TaskTimedOut", "Task Timed Out: 'Provided task does not exist anymore'")
-        return self.open_tokens.pop(token)
+        self.open_tokens.pop(token).set(output)
 
 
 class StateMachine:
