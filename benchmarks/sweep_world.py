@@ -1,4 +1,4 @@
-"""What the sweep's campaign and benchmark share: a synthesized sweep, in a simulated account."""
+"""What the sweep's campaign and benchmarks share: a synthesized sweep, in a simulated account."""
 
 import contextlib
 import functools
@@ -18,6 +18,7 @@ from gpu_capacity_rehearsal.world import World
 START = datetime(2027, 3, 1, tzinfo=UTC)
 HOME, AWAY = "us-west-2", "us-east-1"
 P5, P4D, P4DE = "ml.p5.48xlarge", "ml.p4d.24xlarge", "ml.p4de.24xlarge"
+OUTCOME_ERRORS = ("NoCapacity", "JobFailed", "JobStopped")
 
 _ROLE = "arn:aws:iam::111122223333:role/training"
 TRAINING = {
@@ -86,7 +87,7 @@ def start(world: World, job: str) -> Execution:
 def outcome_of(execution: Execution) -> str:
     if execution.status == "SUCCEEDED":
         return str(execution.output["outcome"])
-    if execution.error in ("NoCapacity", "JobFailed", "JobStopped") and str(execution.cause).startswith("{"):
+    if execution.error in OUTCOME_ERRORS and str(execution.cause).startswith("{"):
         return str(json.loads(str(execution.cause))["outcome"])
     return execution.status.lower()
 

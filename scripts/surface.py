@@ -22,7 +22,7 @@ def current() -> Surface:
 
 
 def json_keys(path: str, data: Any) -> Iterator[tuple[str, Entry]]:
-    """The keys of a command's JSON output, two lists deep. Deeper ones may be the user's own."""
+    """The keys of a command's JSON output, and of the rows in its lists. Other keys may be the user's own."""
     for item in data if isinstance(data, list) else [data]:
         for key, value in item.items() if isinstance(item, dict) else ():
             yield f"{path} {key}", {}

@@ -27,6 +27,14 @@ class Caller:
     stack: str | None = None
     invoked_by: "Caller | None" = None
 
+    @property
+    def account(self) -> str:
+        return self.arn.split(":")[4]
+
+    @property
+    def partition(self) -> str:
+        return self.arn.split(":")[1]
+
 
 @dataclass
 class Call:

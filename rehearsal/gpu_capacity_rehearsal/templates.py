@@ -68,6 +68,15 @@ class Resource:
         return self.arn if key.endswith("Arn") else self.name if key.endswith("Name") else self.ref
 
 
+def arn_and_ref(kind: str, name: str, region: str, account: str) -> tuple[str, str]:
+    """The ARN of a resource of this type and name, and what `Ref` gives for it."""
+    parts = kind.lower().split("::")
+    _, ending, ref_is_arn = _NAMING.get(kind, ("", f"{parts[1]}:{{place}}:{parts[-1]}/{{name}}", False))
+    ending = ending.format(place=f"{region}:{account}", account=account, name=name)
+    arn = f"arn:{partition_of(region)}:{ending}"
+    return arn, arn if ref_is_arn else name
+
+
 def resolved_resources(app: Path) -> list[Resource]:
     return deploy(read_stacks(app), DEFAULT_ACCOUNT, DEFAULT_REGION, lambda _resource: None)
 
@@ -138,20 +147,15 @@ class _Stack:
 
     def _named(self, logical_id: str, kind: str, properties: dict[str, Any]) -> Resource:
         stack, account = self._source.name, self._app.account
-        general = f"{kind.split('::')[1].lower()}:{{place}}:{kind.split('::')[-1].lower()}/{{name}}"
-        name_key, ending, ref_is_arn = _NAMING.get(kind, ("Name", general, False))
         digest = zlib.crc32(f"{stack}/{logical_id}".encode())
-        name = properties.get(name_key)
+        name = properties.get(_NAMING[kind][0] if kind in _NAMING else "Name")
         if kind in _ID_PREFIXES:
             name = f"{_ID_PREFIXES[kind]}-{digest:017x}"
         elif not isinstance(name, str):
             name = f"{stack[:27]}-{logical_id[:27]}-{digest:08x}"
             name = name.lower() if kind == "AWS::S3::Bucket" else name
-        ending = ending.format(place=f"{self._region}:{account}", account=account, name=name)
-        arn = f"arn:{partition_of(self._region)}:{ending}"
-        return Resource(
-            stack, self._region, logical_id, kind, properties, name, arn, arn if ref_is_arn else name
-        )
+        arn, ref = arn_and_ref(kind, name, self._region, account)
+        return Resource(stack, self._region, logical_id, kind, properties, name, arn, ref)
 
     def _deploy_nested(self, resource: Resource) -> None:
         path = self._source.assets.get(resource.properties["TemplateURL"].rpartition("/")[2])

@@ -23,7 +23,7 @@ from gpu_capacity_rehearsal.errors import Refusal, SimulationError
 from gpu_capacity_rehearsal.plugins import TopicPlugin, topic_plugins
 from gpu_capacity_rehearsal.report import Report, Row
 from gpu_capacity_rehearsal.scenario import Scenario
-from gpu_capacity_rehearsal.services import alarms, dynamodb, regions, s3, scheduler, ssm, stepfunctions, sts
+from gpu_capacity_rehearsal.services import alarms, dynamodb, s3, scheduler, ssm, stepfunctions, sts
 from gpu_capacity_rehearsal.services.events import Bus, Event
 from gpu_capacity_rehearsal.services.functions import Functions
 from gpu_capacity_rehearsal.services.metrics import Metrics
@@ -60,7 +60,7 @@ class World:
         self.metrics = Metrics(self)
         self.functions = Functions(self)
         self.workflows = Workflows(self.agenda, self.functions.invoke, scenario.seed)
-        for service in (alarms, dynamodb, regions, s3, scheduler, ssm, stepfunctions, sts):
+        for service in (alarms, dynamodb, s3, scheduler, ssm, stepfunctions, sts):
             service.install(self)
         self.on_event(self._add_to_timeline)
         for topic in topic_plugins():

@@ -15,7 +15,6 @@ from cfnlint.decode import cfn_yaml
 import gpu_capacity
 from gpu_capacity.config.assembly import SynthesizedStack
 from gpu_capacity_rehearsal import templates
-from gpu_capacity_rehearsal.account.regions import account_of
 from gpu_capacity_rehearsal.workflows.service import Workflows
 from gpu_capacity_runtime import custom_resource
 from gpu_capacity_runtime.account import region_handlers
@@ -231,7 +230,7 @@ def test_200_accounts_all_get_their_regions_with_at_most_50_requests_at_once(mem
                 return handler(event, context)
 
         def start(request):
-            execution = machines[account_of(request)].start(json.loads(request.params["input"]))
+            execution = machines[request.caller.account].start(json.loads(request.params["input"]))
             return {"executionArn": execution.arn, "startDate": START}
 
         workflows = Workflows(

@@ -8,11 +8,11 @@ import pytest
 from gpu_capacity.config.load import load_config
 from gpu_capacity_runtime.announce import runbook_line
 from scripts import public, reference
-from tests.support.files import ROOT, write
+from tests.support.files import EVERYTHING, ROOT, write
 from tests.support.synth import flatten, synth_config, synth_stack
 
 PAGES = sorted(
-    [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md", ROOT / "tests/README.md"]
+    [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md", *ROOT.glob("tests/**/*.md")]
 )
 
 
@@ -69,7 +69,7 @@ def test_each_link_leads_somewhere():
 
 
 def test_each_alert_and_alarm_names_a_runbook_entry_that_exists():
-    alarms = synth_config(ROOT / "examples/everything/capacity.yaml").resources("AWS::CloudWatch::Alarm")
+    alarms = synth_config(EVERYTHING).resources("AWS::CloudWatch::Alarm")
     lines = [flatten(alarm["Properties"]["AlarmDescription"]) for alarm in alarms.values()]
     lines += [runbook_line(event.runbook) for _, event in public.events() if event.runbook]
 

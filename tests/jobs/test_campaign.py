@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks import sweep_campaign, time_to_start
+from benchmarks import sweep_campaign, sweep_scale, time_to_start
 from gpu_capacity_runtime.jobs import reaper, stepping
 
 
@@ -29,19 +29,19 @@ def test_the_campaign_notices_a_sweep_that_does_not_wait_for_a_stop_or_reap(monk
 
 def test_a_long_wait_stays_well_inside_the_history_limit():
     """Its first half day would fill more than 5,000 events of a single history."""
-    outcome, events, longest_gap = sweep_campaign.week_of_waiting(days=0.5)
+    outcome, events, longest_gap = sweep_scale.week_of_waiting(days=0.5)
 
     assert (outcome, events < 5_000, 0 < longest_gap <= 60) == ("running", True, True)
 
 
 def test_a_28_day_job_stays_well_inside_the_history_limit():
-    outcome, events, _ = sweep_campaign.month_of_training()
+    outcome, events, _ = sweep_scale.month_of_training()
 
     assert (outcome, events < 5_000) == ("completed", True)
 
 
 def test_runs_that_begin_at_once_under_throttling_each_make_one_job():
-    outcomes, jobs, throttled = sweep_campaign.crowd(50)
+    outcomes, jobs, throttled = sweep_scale.crowd(50)
 
     assert (outcomes, jobs) == ({"completed": 50}, 50) and throttled > 100
 

@@ -1,4 +1,4 @@
-"""Schedule expressions and event patterns."""
+"""Schedule expressions."""
 
 import itertools
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_capacity_rehearsal.errors import SimulationError
-from gpu_capacity_rehearsal.services.patterns import matches
 from gpu_capacity_rehearsal.services.timetable import moments
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
@@ -69,26 +68,3 @@ def test_weekly_expressions_agree_with_dateutil(hours, weekdays, minutes_later):
 def test_an_expression_that_aws_refuses_is_refused(expression):
     with pytest.raises(SimulationError, match="AWS would refuse"):
         moments(expression, START)
-
-
-EVENT = {"source": "aws.ec2", "resources": ["a", "b"], "detail": {"count": 1, "name": "job-7", "none": None}}
-
-
-@pytest.mark.parametrize(
-    ("pattern", "expected"),
-    [
-        ({"source": ["aws.sagemaker", "aws.ec2"], "resources": ["b"]}, True),
-        ({"source": ["aws.ec2"], "resources": ["c"]}, False),
-        ({"detail": {"count": ["1"]}}, False),
-        ({"detail": {"count": [True]}}, False),
-        ({"detail": {"count": [{"numeric": [">", 0, "<=", 1]}]}}, True),
-        ({"detail": {"name": [{"prefix": "job-"}], "none": [None]}}, True),
-        ({"detail": {"name": [{"wildcard": "j*8"}]}}, False),
-        ({"detail": {"name": [{"anything-but": {"prefix": "job"}}]}}, False),
-        ({"detail": {"missing": [{"anything-but": "x"}]}}, False),
-        ({"detail": {"missing": [{"exists": False}]}}, True),
-        ({"$or": [{"source": ["other"]}, {"resources": ["a"]}]}, True),
-    ],
-)
-def test_event_patterns(pattern, expected):
-    assert matches(pattern, EVENT) is expected

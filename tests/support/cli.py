@@ -3,9 +3,13 @@
 import contextlib
 import io
 import json
+import sys
 from dataclasses import dataclass
 
 from gpu_capacity_cli.main import main
+
+PROGRAM = (sys.executable, "-c", "from gpu_capacity_cli.main import main; main()")
+"""The same, in a process of its own."""
 
 
 @dataclass

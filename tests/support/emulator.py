@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -19,8 +18,8 @@ from gpu_capacity_rehearsal.errors import Refusal, SimulationError
 from gpu_capacity_rehearsal.scenario import Scenario
 from gpu_capacity_rehearsal.world import World
 from tests.support import tools
-from tests.support.cli import Result
-from tests.support.front import Front
+from tests.support.cli import PROGRAM, Result
+from tests.support.front import Front, endpoint_variable
 from tests.support.synth import ACCOUNT, REGION
 
 _QUIET = ("--progress", "errors-only")
@@ -101,8 +100,7 @@ class Emulator:
         return reply
 
     def client(self, service, region=REGION):
-        own = f"AWS_ENDPOINT_URL_{service.upper().replace('-', '_')}"
-        endpoint = self.environment.get(own, self.environment["AWS_ENDPOINT_URL"])
+        endpoint = self.environment.get(endpoint_variable(service), self.environment["AWS_ENDPOINT_URL"])
         return boto3.client(service, region, endpoint_url=endpoint)
 
     def cdk(self, *arguments, cwd=None):
@@ -121,9 +119,8 @@ class Emulator:
 
     def gpu_capacity(self, *arguments):
         """Run our command line, in a process of its own whose clients all point here."""
-        program = [sys.executable, "-c", "from gpu_capacity_cli.main import main; main()"]
         done = subprocess.run(
-            [*program, *map(str, arguments)],
+            [*PROGRAM, *map(str, arguments)],
             env=self.environment,
             cwd=self.folder,
             capture_output=True,

@@ -27,6 +27,10 @@ SERVICES = {
 }
 
 
+def endpoint_variable(service):
+    return f"AWS_ENDPOINT_URL_{service.upper().replace('-', '_')}"
+
+
 class Front:
     """`call(service, region, operation, params)` answers, one request at a time."""
 
@@ -43,8 +47,7 @@ class Front:
         server = make_server("127.0.0.1", 0, application, threaded=True, request_handler=_Quiet)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            names = (service.upper().replace("-", "_") for service in SERVICES.values())
-            yield {f"AWS_ENDPOINT_URL_{name}": f"http://127.0.0.1:{server.port}" for name in names}
+            yield {endpoint_variable(each): f"http://127.0.0.1:{server.port}" for each in SERVICES.values()}
         finally:
             server.shutdown()
             self._turn.shutdown()

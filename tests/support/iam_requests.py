@@ -111,7 +111,7 @@ class Requests:
     def _resources(self, call, action, params):
         kinds = _resource_types(action)
         assert kinds is not None, (
-            f"IAM has no action {action}. Add its name to tests/support.iam_requests.py."
+            f"IAM has no action {action}. Add its name to tests/support/iam_requests.py."
         )
         known = {
             "Partition": [partition_of(call.region)],

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import gpu_capacity
 from gpu_capacity.config.assembly import read_stacks
+from gpu_capacity_rehearsal.cloud import DEFAULT_ACCOUNT
+from gpu_capacity_rehearsal.templates import DEFAULT_REGION, arn_and_ref
 
-ACCOUNT, REGION = "111122223333", "us-east-1"
+ACCOUNT, REGION = DEFAULT_ACCOUNT, DEFAULT_REGION
 
 
 class Synthesized:
@@ -58,7 +60,10 @@ def _synth_config(path, _content):
 
 
 def flatten(value, template=None, *, region=REGION):
-    """`value` with CloudFormation's references spelled out. A resource's name is its logical id."""
+    """Any part of a template with its references spelled out. A resource's name is its logical id.
+
+    For the names of a deployed app, its parameters and its conditions, use `templates.resolved_resources`.
+    """
     resources = (template or {}).get("Resources", {})
     pseudo = {
         "AWS::AccountId": ACCOUNT,
@@ -68,10 +73,10 @@ def flatten(value, template=None, *, region=REGION):
     }
 
     def name_of(id, attribute=None):
-        kind = resources.get(id, {}).get("Type")
-        if kind in _ARNS and (attribute == "Arn" or (not attribute and kind in _REF_IS_ARN)):
-            return f"arn:aws:{_ARNS[kind]}".format(region=region, account=ACCOUNT, id=id)
-        return pseudo.get(id, id)
+        if id not in resources or attribute not in (None, "Arn"):
+            return pseudo.get(id, id)
+        arn, ref = arn_and_ref(resources[id]["Type"], id, region, ACCOUNT)
+        return arn if attribute else ref
 
     def plain(value):
         match value:
@@ -96,20 +101,3 @@ def flatten(value, template=None, *, region=REGION):
         return value
 
     return plain(value)
-
-
-_ARNS = {
-    "AWS::DynamoDB::GlobalTable": "dynamodb:{region}:{account}:table/{id}",
-    "AWS::DynamoDB::Table": "dynamodb:{region}:{account}:table/{id}",
-    "AWS::IAM::InstanceProfile": "iam::{account}:instance-profile/{id}",
-    "AWS::IAM::ManagedPolicy": "iam::{account}:policy/{id}",
-    "AWS::IAM::Role": "iam::{account}:role/{id}",
-    "AWS::KMS::Key": "kms:{region}:{account}:key/{id}",
-    "AWS::Lambda::Function": "lambda:{region}:{account}:function:{id}",
-    "AWS::Logs::LogGroup": "logs:{region}:{account}:log-group:{id}:*",
-    "AWS::S3::Bucket": "s3:::{id}",
-    "AWS::SNS::Topic": "sns:{region}:{account}:{id}",
-    "AWS::SQS::Queue": "sqs:{region}:{account}:{id}",
-    "AWS::StepFunctions::StateMachine": "states:{region}:{account}:stateMachine:{id}",
-}
-_REF_IS_ARN = ("AWS::IAM::ManagedPolicy", "AWS::SNS::Topic", "AWS::StepFunctions::StateMachine")

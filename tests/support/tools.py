@@ -7,9 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support.files import ROOT
+
 PINS = ROOT / "tests" / "tools"
 TOOLS = ROOT / ".tools"
 
@@ -80,8 +80,3 @@ def _judge():
         stdout=subprocess.PIPE,
         text=True,
     )
-
-
-if __name__ == "__main__":
-    node_modules()
-    ministack_python()

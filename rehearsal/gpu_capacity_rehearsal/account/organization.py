@@ -1,6 +1,5 @@
 """One organization, with the rehearsed account as its management account."""
 
-from gpu_capacity_rehearsal.account.regions import account_of
 from gpu_capacity_rehearsal.cloud import Call, Reply, paged
 from gpu_capacity_rehearsal.errors import Refusal
 
@@ -26,7 +25,7 @@ class OrganizationsApi:
         self._organization = organization
 
     def describe_organization(self, call: Call) -> Reply:
-        if account_of(call) not in self._organization.parents:
+        if call.caller.account not in self._organization.parents:
             raise Refusal("AWSOrganizationsNotInUseException", "Your account is not in an organization.")
         management = self._organization.management_account
         return {"Organization": {"Id": "o-a1b2c3d4e5", "FeatureSet": "ALL", "MasterAccountId": management}}
@@ -65,5 +64,5 @@ class OrganizationsApi:
 
     def _admit(self, call: Call) -> None:
         self.describe_organization(call)
-        if account_of(call) != self._organization.management_account:
+        if call.caller.account != self._organization.management_account:
             raise Refusal("AccessDeniedException", "You don't have permissions to access this resource.")

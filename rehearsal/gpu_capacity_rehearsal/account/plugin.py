@@ -34,6 +34,7 @@ class Plugin(TopicPlugin):
         cloud.serve("service-quotas", ServiceQuotasApi(self.quotas))
         cloud.serve("organizations", OrganizationsApi(self.organization))
         cloud.add("cloudformation", "DescribeOrganizationsAccess", self.organization.stack_sets_access)
+        cloud.add("ec2", "DescribeRegions", self.regions.describe)
         cloud.add("ec2", "ModifyAvailabilityZoneGroup", self.regions.opt_in)
         cloud.add("ec2", "DescribeInstanceTypes", self._describe_instance_types, fallback=True)
         cloud.wrap(self.regions.refuse_where_off)

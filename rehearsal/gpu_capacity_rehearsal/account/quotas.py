@@ -138,8 +138,8 @@ def _sagemaker_names() -> Iterator[str]:
 
 
 def _arn(call: Call, code: str) -> str:
-    _, partition, _, _, account, *_ = call.caller.arn.split(":")
-    return f"arn:{partition}:servicequotas:{call.region}:{account}:{call.params['ServiceCode']}/{code}"
+    place = f"{call.caller.partition}:servicequotas:{call.region}:{call.caller.account}"
+    return f"arn:{place}:{call.params['ServiceCode']}/{code}"
 
 
 def _record(call: Call, code: str, name: str, value: float) -> Reply:

@@ -24,10 +24,6 @@ class Enabling:
     end: datetime
 
 
-def account_of(call: Call) -> str:
-    return call.caller.arn.split(":")[4]
-
-
 class Regions:
     """All accounts are in one organization. Every region and zone group is on until `switch_off`."""
 
@@ -60,13 +56,23 @@ class Regions:
         group = call.params["GroupName"]
         if call.params["OptInStatus"] != "opted-in" or region_of_zone(group) != call.region:
             raise Refusal("InvalidParameterValue", f"Cannot set {group} to {call.params['OptInStatus']}.")
-        self._opted_in[account_of(call)].add(group)
+        self._opted_in[call.caller.account].add(group)
         return {"Return": True}
+
+    def describe(self, call: Call) -> Reply:
+        """EC2 lists the regions of its own partition that the account has enabled."""
+        enabled = (
+            region
+            for region in sorted(KNOWN_REGIONS | {call.region})
+            if partition_of(region) == partition_of(call.region)
+            and self.status(call.caller.account, region, call.at).startswith("ENABLED")
+        )
+        return {"Regions": [{"RegionName": region} for region in enabled]}
 
     def refuse_where_off(self, call: Call, proceed: Callable[[], Reply]) -> Reply:
         """A region that is off does not know the account's credentials."""
         if call.region in self._off and call.service not in _GLOBAL_SERVICES:
-            request = self.requests.get((account_of(call), call.region))
+            request = self.requests.get((call.caller.account, call.region))
             if not request or call.at < request.end + self.services_lag:
                 code, status = _BAD_CREDENTIALS.get(call.service, ("UnrecognizedClientException", 400))
                 raise Refusal(code, "The security token included in the request is invalid.", status)
@@ -111,14 +117,13 @@ class AccountApi:
 
 
 def _subject(call: Call) -> str:
-    if call.params.get("AccountId") == account_of(call):
+    if call.params.get("AccountId") == call.caller.account:
         raise Refusal("AccessDeniedException", "Omit AccountId to work on the calling account.", 403)
-    return str(call.params.get("AccountId") or account_of(call))
+    return str(call.params.get("AccountId") or call.caller.account)
 
 
 def _regions_near(call: Call) -> list[str]:
-    partition = call.caller.arn.split(":")[1]
-    return sorted(region for region in KNOWN_REGIONS if partition_of(region) == partition)
+    return sorted(region for region in KNOWN_REGIONS if partition_of(region) == call.caller.partition)
 
 
 def _named_region(call: Call) -> str:

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from gpu_capacity_rehearsal.buying.market import DAY, changeover_on
 from gpu_capacity_rehearsal.buying.plugin import books_of
 from gpu_capacity_rehearsal.templates import Resource
 from gpu_capacity_runtime import parameters
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _USUAL_TYPE = "p5.48xlarge"
 _USUAL_COUNT = 2
-_DAY = timedelta(days=1)
 
 
 class AssumedBlocks:
@@ -49,9 +48,8 @@ class AssumedBlocks:
             ids = [each["reservation_id"] for each in watched]
             self._duties.append((duties.MONITOR_KEY, parameter.region, {"reservation_ids": ids}))
         else:
-            self._duties.insert(
-                0, (key, duty["regions"][0], duty)
-            )  # before the monitor's, which name no region
+            # Before the monitor's, which name no region.
+            self._duties.insert(0, (key, duty["regions"][0], duty))
 
     def _is_carried(self, tags: Mapping[str, str]) -> bool:
         """By a block that there is, or that a booking will buy."""
@@ -62,13 +60,13 @@ class AssumedBlocks:
 
     def _add(self, key: str, region: str, duty: Mapping[str, Any], **identity: Any) -> None:
         launch = duty.get("launch") or {}
-        start = (self._world.scenario.start + _DAY).replace(hour=11, minute=30, second=0, microsecond=0)
+        start = changeover_on(self._world.scenario.start + DAY)
         block = self._books.add_reservation(
             region=region,
             instance_type=next(iter(launch.get("templates", ())), _USUAL_TYPE),
             count=launch.get("instance_count") or _USUAL_COUNT,
             start=start,
-            end=start + _DAY,
+            end=start + DAY,
             shared_with=[self._books.account] if identity.get("owner") else (),
             **identity,
         )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from gpu_capacity_rehearsal.blocks.assumed import AssumedBlocks
 from gpu_capacity_rehearsal.blocks.ram import Ram, Share
 from gpu_capacity_rehearsal.blocks.scaling import Scaling
-from gpu_capacity_rehearsal.blocks.templates import Subnets, Templates
+from gpu_capacity_rehearsal.blocks.subnets import Subnets
+from gpu_capacity_rehearsal.blocks.templates import Templates
 from gpu_capacity_rehearsal.blocks.use import Use
 from gpu_capacity_rehearsal.buying.books import Holding, Reservation
 from gpu_capacity_rehearsal.buying.plugin import books_of

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpu_capacity_rehearsal.blocks.ram import Ram
 from gpu_capacity_rehearsal.blocks.scaling import Group, Scaling
-from gpu_capacity_rehearsal.blocks.templates import Subnets, Templates
+from gpu_capacity_rehearsal.blocks.subnets import Subnets
+from gpu_capacity_rehearsal.blocks.templates import Templates
 from gpu_capacity_rehearsal.buying.books import Reservation
 
 if TYPE_CHECKING:

@@ -140,9 +140,9 @@ class Plan(Holding):
     def name(self) -> str:
         return self.arn.rpartition("/")[2]
 
-    def status(self, now: datetime) -> str:
+    def status(self, now: datetime, as_of: datetime | None = None) -> str:
         """In SageMaker's words: Pending, Failed, Scheduled, Active or Expired."""
-        return self.state(now).removeprefix("payment-").capitalize()
+        return self.state_seen(now, as_of or now).removeprefix("payment-").capitalize()
 
 
 @dataclass

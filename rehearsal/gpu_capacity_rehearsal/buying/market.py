@@ -37,7 +37,7 @@ class Request:
 
     @property
     def is_ultraserver(self) -> bool:
-        return self.instance_type.removeprefix("ml.").startswith("u-")
+        return _is_ultraserver(self.instance_type)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,10 @@ class Offer(Deal):
     ultraserver_count: int | None = None
     targets: tuple[str, ...] = ()
     extends: Holding | None = None
+
+
+def _is_ultraserver(sold_as: str) -> bool:
+    return sold_as.removeprefix("ml.").startswith("u-")
 
 
 def is_sold_length(hours: int) -> bool:
@@ -64,9 +68,13 @@ def hours_and_minutes(segments: Sequence[Segment]) -> tuple[int, int]:
     return divmod(length_of(segments) // timedelta(minutes=1), 60)
 
 
+def changeover_on(day: datetime) -> datetime:
+    """Every block and plan ends at 11:30 UTC."""
+    return day.replace(hour=11, minute=30, second=0, microsecond=0)
+
+
 def next_changeover(moment: datetime) -> datetime:
-    """The first 11:30 UTC from `moment` on: every block ends at one."""
-    today = moment.replace(hour=11, minute=30, second=0, microsecond=0)
+    today = changeover_on(moment)
     return today if today >= moment else today + DAY
 
 
@@ -238,7 +246,7 @@ class Market:
         ]
 
     def _instances_in(self, sold_as: str) -> int:
-        if not sold_as.removeprefix("ml.").startswith("u-"):
+        if not _is_ultraserver(sold_as):
             return 1
         facts = self.catalogue.instance(sold_as)
         return (facts and facts.ultraserver_instances) or 18

@@ -130,7 +130,7 @@ class TrainingPlans:
 
     def _record(self, plan: Plan, as_of: datetime) -> Reply:
         now = self._market.now()
-        status = plan.state_seen(now, as_of).removeprefix("payment-").capitalize()
+        status = plan.status(now, as_of)
         last = plan.segments[-1]
         segments = (*plan.segments[:-1], Segment(last.zone, last.start, plan.end(as_of)))
         used = min(plan.in_use(), plan.count) if status == "Active" else 0

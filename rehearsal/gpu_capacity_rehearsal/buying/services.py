@@ -3,6 +3,7 @@
 from gpu_capacity_rehearsal.buying.ec2 import Ec2
 from gpu_capacity_rehearsal.buying.market import Market
 from gpu_capacity_rehearsal.buying.sagemaker import TrainingPlans
+from gpu_capacity_rehearsal.buying.zones import ZonesApi
 from gpu_capacity_rehearsal.cloud import Call, Cloud
 
 PURCHASES = (
@@ -15,6 +16,7 @@ PURCHASES = (
 
 def serve_market(cloud: Cloud, market: Market) -> None:
     cloud.serve("ec2", Ec2(market))
+    cloud.serve("ec2", ZonesApi(lambda group: market.conditions.is_opted_in(group)))
     cloud.serve("sagemaker", TrainingPlans(market))
 
 

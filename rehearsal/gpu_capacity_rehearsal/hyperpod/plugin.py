@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpu_capacity_rehearsal.buying.books import Plan, Segment
+from gpu_capacity_rehearsal.buying.market import changeover_on
 from gpu_capacity_rehearsal.buying.plugin import books_of
 from gpu_capacity_rehearsal.buying.zones import zone_named, zones_of
 from gpu_capacity_rehearsal.cloud import Call, Reply
@@ -77,7 +78,7 @@ class Plugin(TopicPlugin):
             zone = self._subnet_zones.get(next(iter(network.get("Subnets", ())), "")) or f"{cluster.region}a"
             start, end = world.scenario.start - timedelta(days=1), world.scenario.end + timedelta(days=60)
             if world.has_fault("cluster-plan-ends"):
-                end = (start + timedelta(days=5)).replace(hour=11, minute=30, second=0, microsecond=0)
+                end = changeover_on(world.scenario.start + timedelta(days=4))
             plan = Plan(
                 arn=arn,
                 instance_type=instance_type,

@@ -12,6 +12,9 @@ from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.jobs.api_model import instance_types
 from gpu_capacity_runtime.jobs.kinds import TRAINING, Kind
 
+DEFAULT_RUNTIME_SECONDS = 86_400
+_NOT_DESCRIBED = ("Tags", "SessionChainingConfig")
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -83,9 +86,6 @@ class SimulatedJob:
         return {name: value for name, value in reply.items() if value is not None}
 
 
-_NOT_DESCRIBED = ("Tags", "SessionChainingConfig")
-
-
 def choices_of(kind: Kind, request: dict[str, Any]) -> list[Choice]:
     """What a request asks for, by the rules of SageMaker's API reference and developer guide."""
     resources, limits = kind.resources(request), request.get("StoppingCondition", {})
@@ -95,7 +95,7 @@ def choices_of(kind: Kind, request: dict[str, Any]) -> list[Choice]:
     counted = ["InstanceCount" in entry for entry in entries]
     own_plans = any("TrainingPlanArns" in entry for entry in entries)
     excluded = spot or {"InstanceType", "InstanceGroups", "InstancePlacementConfig"} & set(resources)
-    runtime = limits.get("MaxRuntimeInSeconds", 86_400)
+    runtime = limits.get("MaxRuntimeInSeconds", DEFAULT_RUNTIME_SECONDS)
     rules = {
         "The job's name is not valid.": not re.fullmatch(
             r"(?=.{1,63}$)[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*", request[kind.key("JobName")]

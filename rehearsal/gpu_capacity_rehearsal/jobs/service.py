@@ -9,7 +9,7 @@ from gpu_capacity_rehearsal.agenda import Agenda
 from gpu_capacity_rehearsal.cloud import Call, Cloud, Reply
 from gpu_capacity_rehearsal.errors import Refusal
 from gpu_capacity_rehearsal.jobs.conditions import Conditions
-from gpu_capacity_rehearsal.jobs.job import Choice, SimulatedJob, choices_of
+from gpu_capacity_rehearsal.jobs.job import DEFAULT_RUNTIME_SECONDS, Choice, SimulatedJob, choices_of
 from gpu_capacity_runtime.jobs.kinds import KINDS, TRAINING, Kind, is_accelerated
 
 _NO_CAPACITY = "CapacityError: Unable to provision requested ML compute capacity."
@@ -137,7 +137,7 @@ class Jobs:
         job.started = self._agenda.now
         self._enter(job, "Training", "Training in progress.")
         seconds, failure = self.conditions.running_seconds(job), self.conditions.failure(job)
-        limit = job.limits.get("MaxRuntimeInSeconds", 86_400)
+        limit = job.limits.get("MaxRuntimeInSeconds", DEFAULT_RUNTIME_SECONDS)
         if seconds > limit:
             self._agenda.after(limit, lambda: self._end(job, "Stopped", "MaxRuntimeExceeded"))
         else:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def install(world: "World") -> None:
     def identity(call: Call) -> Reply:
-        arn = call.caller.arn
-        return {"Account": arn.split(":")[4], "Arn": arn, "UserId": f"AROAREHEARSAL:{arn.rpartition('/')[2]}"}
+        session = call.caller.arn.rpartition("/")[2]
+        return {"Account": call.caller.account, "Arn": call.caller.arn, "UserId": f"AROAREHEARSAL:{session}"}
 
     world.cloud.add("sts", "GetCallerIdentity", identity)

@@ -10,12 +10,11 @@ from gpu_capacity_rehearsal.agenda import Signal
 from gpu_capacity_rehearsal.errors import SimulationError, StateError
 from gpu_capacity_rehearsal.workflows import choices, tasks
 from gpu_capacity_rehearsal.workflows.paths import place, select
-from gpu_capacity_rehearsal.workflows.payloads import compact, evaluate, fill
+from gpu_capacity_rehearsal.workflows.payloads import compact, evaluate, fill, is_too_large
 
 if TYPE_CHECKING:
     from gpu_capacity_rehearsal.workflows.service import Execution
 
-MOST_PAYLOAD_BYTES = 256 * 1024
 MOST_INLINE_ITERATIONS_AT_ONCE = 40
 
 State = Mapping[str, Any]
@@ -48,7 +47,7 @@ def stamp(moment: datetime) -> str:
 
 
 def within_limit(data: Any) -> Any:
-    if len(compact(data).encode(errors="replace")) > MOST_PAYLOAD_BYTES:
+    if is_too_large(data):
         raise StateError("States.DataLimitExceeded", "A state's input or result is larger than 256 KiB.")
     return data
 

@@ -9,6 +9,7 @@ from typing import Any
 from gpu_capacity_rehearsal.errors import SimulationError, StateError
 from gpu_capacity_rehearsal.workflows.paths import select
 
+_MOST_BYTES = 256 * 1024
 _TOKEN = re.compile(r"'(?:[^'\\]|\\.)*'|\$(?:\['[^']*'\]|[^,()\s])*|States\.\w+\s*\(|\)|[^,()\s]+")
 
 
@@ -20,6 +21,10 @@ class _Literal(str):
 
 def compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def is_too_large(value: Any) -> bool:
+    return len(compact(value).encode(errors="replace")) > _MOST_BYTES
 
 
 def fill(template: Any, data: Any, context: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 
 from gpu_capacity_rehearsal.agenda import Agenda, Signal
 from gpu_capacity_rehearsal.errors import Refusal, StateError
-from gpu_capacity_rehearsal.workflows.interpreter import MOST_PAYLOAD_BYTES, Branch, Interpreter, stamp
-from gpu_capacity_rehearsal.workflows.payloads import compact
+from gpu_capacity_rehearsal.workflows.interpreter import Branch, Interpreter, stamp
+from gpu_capacity_rehearsal.workflows.payloads import is_too_large
 
 MOST_HISTORY_EVENTS = 25_000
 _LONGEST_EXECUTION_SECONDS = 365 * 86_400
@@ -71,7 +71,7 @@ class StateMachine:
             name = str(uuid.UUID(int=workflows.random.getrandbits(128), version=4))
         if not _NAME.fullmatch(name):
             raise Refusal("InvalidName", f"Invalid Name: '{name}'")
-        if len(compact(data).encode(errors="replace")) > MOST_PAYLOAD_BYTES:
+        if is_too_large(data):
             raise Refusal("ValidationException", "The input is larger than 256 KiB.")
         arn = f"{self.arn.replace(':stateMachine:', ':execution:')}:{name}"
         if earlier := workflows.executions.get(arn):
