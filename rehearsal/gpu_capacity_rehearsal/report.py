@@ -32,6 +32,11 @@ class Report:
     details: dict[str, Any] = field(default_factory=dict)
     """The other top-level keys of the JSON, which topics add."""
 
+    @property
+    def live_jobs(self) -> list[Row]:
+        """SageMaker jobs that had not ended."""
+        return list(self.details.get("live_jobs", ()))
+
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Report":
         names = {each.name for each in dataclasses.fields(cls)}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import types
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,7 @@ from gpu_capacity_rehearsal.scenario import Scenario
 from gpu_capacity_rehearsal.world import World
 from gpu_capacity_runtime import aws, clock, parameters
 from gpu_capacity_runtime.announce import EventType, announce
+from tests.support.files import ROOT
 from tests.support.synth import synth_app
 
 START = datetime(2027, 3, 12, tzinfo=UTC)
@@ -140,6 +142,15 @@ def test_a_schedule_drives_workflow_handler_table_rule_and_topic_across_a_change
     assert (report.failures, report.warnings) == ([], [])
 
 
+def test_the_report_has_every_key_of_the_manual_even_with_nothing_to_put_in_it(world):
+    section = (ROOT / "docs/rehearsal.md").read_text().partition("## The report")[2].partition("\n## ")[0]
+    keys = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]+", section, re.MULTILINE)))
+    report = world.report()
+
+    assert sorted(keys) == sorted(report.to_dict())
+    assert [key for key in keys if not hasattr(report, key)] == []
+
+
 def test_each_call_is_logged_with_its_functions_role_and_its_reply(world):
     world.run_for(days=1)
 
@@ -201,6 +212,32 @@ def test_a_function_that_outlasts_its_timeout_is_ended_and_holds_nothing_else_up
     (failure,) = world.failures
     # Three tries of two minutes, with Lambda's pauses of one and two minutes between them.
     assert (failure["error"], failure["at"]) == ("Sandbox.Timedout", START + timedelta(minutes=9))
+
+
+@pytest.mark.usefixtures("open_world")
+def test_functions_of_one_name_in_two_regions_are_two_functions():
+    from aws_cdk import Environment, Stack
+
+    from gpu_capacity.core.function import RuntimeFunction
+
+    regions = ("eu-west-1", "us-west-2")
+
+    def in_both(app):
+        for region in regions:
+            stack = Stack(app, region, env=Environment(region=region))
+            RuntimeFunction(
+                stack, "F", name="sample", handler="sample.listen", description="F", fixed_name="f"
+            )
+
+    app = synth_app(in_both)
+    with World(app.folder, Scenario(start=START)) as world:
+        for region in regions:
+            world.functions.invoke(world.cloud.arn("lambda", region, "function:f:$LATEST"), {"count": 1})
+            aws.client("lambda", region).invoke(FunctionName="f", Payload=b'{"count": 2}')
+
+    assert [row["message"] for row in world.timeline] == [
+        f"heard {count} in {region}" for region in regions for count in (1, 2)
+    ]
 
 
 def test_invoke_gives_a_stream_and_reports_a_handlers_error(world):

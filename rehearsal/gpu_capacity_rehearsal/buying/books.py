@@ -122,6 +122,11 @@ class Reservation(Holding):
     is_block: bool = True
     shared_with: set[str] = field(default_factory=set)
     """The other accounts that see it. They do not see its owner's tags."""
+    given_state: str | None = None
+    """An On-Demand reservation's state, which follows from calls and verdicts and not from its dates."""
+
+    def state(self, now: datetime) -> str:
+        return self.given_state or super().state(now)
 
     @property
     def notice(self) -> timedelta:

@@ -21,9 +21,12 @@ _ASSESSMENT = timedelta(days=2)  # AWS says up to five
 @dataclass
 class Held:
     booked: Reservation
-    state: str
     end: datetime | None
     commitment_end: datetime | None
+
+    @property
+    def state(self) -> str | None:
+        return self.booked.given_state
 
 
 class Reservations:
@@ -55,7 +58,7 @@ class Reservations:
         held = self.held[call.params["CapacityReservationId"]]
         if self._is_committed(held) and "QuoteId" not in call.params:
             raise Refusal("InvalidParameterValue", "Cancelling this Capacity Reservation requires a quote.")
-        held.state = "cancelled"
+        held.booked.given_state = "cancelled"
         return {"Return": True}
 
     def create_tags(self, call: Call) -> Reply | None:
@@ -99,8 +102,8 @@ class Reservations:
             is_block=False,
         )
         commitment_end = start + timedelta(seconds=params["CommitmentDuration"]) if start else None
-        held = Held(booked, "assessing" if start else "active", params.get("EndDate"), commitment_end)
-        self.held[booked.id] = held
+        booked.given_state = "assessing" if start else "active"
+        self.held[booked.id] = held = Held(booked, params.get("EndDate"), commitment_end)
         if start:
             verdict = "unsupported" if is_short else "scheduled"
             world.agenda.at(world.agenda.now + _ASSESSMENT, lambda: self._move(held, "assessing", verdict))
@@ -111,7 +114,7 @@ class Reservations:
     def _move(self, held: Held, before: str, after: str) -> None:
         if held.state != before:
             return
-        held.state = after
+        held.booked.given_state = after
         if held.commitment_end:  # EC2 has these events only for a future-dated one
             detail = {"capacity-reservation-id": held.booked.id, "state": after}
             title = f"EC2 Capacity Reservation {after.capitalize()}"
@@ -132,7 +135,6 @@ class Reservations:
             for record in reply["CapacityReservations"]:
                 if held := self.held.get(record["CapacityReservationId"]):
                     del record["EndDate"]
-                    record["State"] = held.state
                     record |= {"EndDate": held.end} if held.end else {"EndDateType": "unlimited"}
                     if held.commitment_end:
                         record["CommitmentInfo"] = {

@@ -54,8 +54,6 @@ class Plugin(TopicPlugin):
                 yield execution, by_run[names.run_id(execution.arn, execution.started)]
 
     def report(self) -> Mapping[str, Any]:
-        if not self.sweeps:
-            return {}
         runs = [(run, jobs) for run, jobs in self.runs() if run.status != "SUCCEEDED" or jobs]
         live = [
             {"job": job.tags.get(names.JOB_TAG), "job_name": job.name, "region": job.region}

@@ -51,7 +51,7 @@ class _Context:
 class Functions:
     def __init__(self, world: "World") -> None:
         self._world = world
-        self._by_name: dict[str, Function] = {}
+        self._by_arn: dict[str, Function] = {}
         self._roles: dict[str, Resource] = {}
         self.running_in: str | None = None
         """The region of the function whose code is running, if any."""
@@ -115,8 +115,12 @@ class Functions:
 
         self._world.agenda.after(0, lambda: attempt(_RETRY_DELAYS[: function.retries if function else 0]))
 
-    def _find(self, name: str) -> Function | None:
-        return self._by_name.get(name.rpartition("function:")[2].partition(":")[0])
+    def _find(self, name: str, region: str | None = None) -> Function | None:
+        """By ARN, or else by name: two regions may each have a function of one name."""
+        head, marker, tail = name.rpartition("function:")
+        name = head + marker + tail.partition(":")[0]  # without a version or an alias
+        here = (each for each in self._by_arn.values() if region in (None, each.resource.region))
+        return self._by_arn.get(name) or next((each for each in here if each.resource.name == name), None)
 
     def _add(self, resource: Resource) -> None:
         region, role_arn = resource.region, resource.properties["Role"]
@@ -131,10 +135,10 @@ class Functions:
         }
         environment |= {name: str(value) for name, value in own.items()}
         caller = Caller(arn, role.logical_id if role else role_arn, resource.logical_id, resource.stack)
-        self._by_name[resource.name] = Function(resource, caller, environment)
+        self._by_arn[resource.arn] = Function(resource, caller, environment)
 
     def _configure(self, resource: Resource) -> None:
-        if function := self._find(resource.properties["FunctionName"]):
+        if function := self._find(resource.properties["FunctionName"], resource.region):
             function.retries = resource.properties.get("MaximumRetryAttempts", function.retries)
 
     @contextlib.contextmanager
@@ -154,13 +158,13 @@ class Functions:
 
     def _invoke_by_api(self, call: Call) -> Reply:
         name, payload = call.params["FunctionName"], json.loads(call.params.get("Payload") or "{}")
-        function = self._find(name)
+        function = self._find(name, call.region)
         if not function or function.resource.region != call.region:
             raise Refusal("ResourceNotFoundException", f"Function not found: {name}", 404)
         if call.params.get("InvocationType") == "Event":
-            self.invoke_later(name, payload)
+            self.invoke_later(function.resource.arn, payload)
             return {"StatusCode": 202, "Payload": b""}
         try:
-            return {"StatusCode": 200, "Payload": json.dumps(self.invoke(name, payload))}
+            return {"StatusCode": 200, "Payload": json.dumps(self.invoke(function.resource.arn, payload))}
         except StateError as error:
             return {"StatusCode": 200, "FunctionError": "Unhandled", "Payload": error.cause}
