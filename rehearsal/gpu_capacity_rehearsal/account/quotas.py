@@ -53,8 +53,10 @@ class Quotas:
         key = name.casefold()
         return self._values.get((region, key), self._values.get((None, key), self.usual))
 
-    def is_applied(self, name: str) -> bool:
-        return name.casefold() not in self._never_applied
+    def applied(self, listing: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        if not self._never_applied:
+            return listing
+        return [(code, name) for code, name in listing if name.casefold() not in self._never_applied]
 
 
 class ServiceQuotasApi:
@@ -62,7 +64,7 @@ class ServiceQuotasApi:
         self._quotas = quotas
 
     def list_service_quotas(self, call: Call) -> Reply:
-        page = _page(call, [entry for entry in _listing(call) if self._quotas.is_applied(entry[1])])
+        page = _page(call, self._quotas.applied(_listing(call)))
         records = [
             _record(call, code, name, self._quotas.value(name, call.region)) for code, name in page["Quotas"]
         ]

@@ -1,6 +1,7 @@
 """DynamoDB, by moto's request handlers, called with no HTTP between."""
 
 import collections
+import contextlib
 import copy
 import functools
 import json
@@ -59,7 +60,7 @@ class Tables:
             # Pollers ask the same thing again and again, and moto copies every item that it looks at.
             question, answers = f"{operation} {params}", self._read[table]
             if question not in answers:
-                answers[question] = self._ask_moto(operation, params)
+                answers[question] = self._look(operation, params)
             return answers[question]
         for changed in [table] if table else list(self._read):
             self._read.pop(changed, None)
@@ -73,22 +74,37 @@ class Tables:
                 self._transactions[token] = now
         return {}
 
+    def _look(self, operation: str, params: dict[str, Any]) -> Reply:
+        """moto walks a whole table for a query, so it is given just the partitions that the query names."""
+        table, values = self._backend.tables.get(params["TableName"]), params.get("ExpressionAttributeValues")
+        if operation != "Query" or "IndexName" in params or not table or not values:
+            return self._ask_moto(operation, params)
+        texts = {value.get("S") for value in values.values()}
+        named = {key: items for key, items in table.items.items() if key.type != "S" or key.value in texts}
+        with self._narrowed(table.name, named):
+            return self._ask_moto(operation, params)
+
     def _transact(self, params: dict[str, Any]) -> None:
         """moto backs up a whole table for each action, so it is given tables of just the items concerned."""
-        tables = self._backend.tables
         keys = list(self._keys(params))
-        whole = {name: tables[name] for name, _ in keys}
         before = [self._backend.get_item(name, key) for name, key in keys]
-        for name, table in whole.items():
-            tables[name] = copy.copy(table)
-            tables[name].items = collections.defaultdict(dict)
-        try:
+        with contextlib.ExitStack() as narrowed:
+            for name in {name for name, _ in keys}:
+                narrowed.enter_context(self._narrowed(name, {}))
             self._write(keys, before)
             self._ask_moto("TransactWriteItems", params)
             after = [self._backend.get_item(name, key) for name, key in keys]
-        finally:
-            tables.update(whole)
         self._write(keys, after)
+
+    @contextlib.contextmanager
+    def _narrowed(self, name: str, partitions: dict[Any, Any]) -> Iterator[None]:
+        whole = self._backend.tables[name]
+        part = self._backend.tables[name] = copy.copy(whole)
+        part.items = collections.defaultdict(dict, partitions)
+        try:
+            yield
+        finally:
+            self._backend.tables[name] = whole
 
     def _keys(self, params: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         for entry in params["TransactItems"]:
