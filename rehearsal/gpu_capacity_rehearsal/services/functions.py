@@ -45,6 +45,7 @@ class Function:
 class _Context:
     """As much of Lambda's as our handlers use."""
 
+    invoked_function_arn: str
     get_remaining_time_in_millis: Callable[[], int]
 
 
@@ -73,7 +74,7 @@ class Functions:
         world, resource, handler = self._world, function.resource, function.handler
         seconds = resource.properties.get("Timeout", 3)
         deadline = world.agenda.now + timedelta(seconds=seconds)
-        context = _Context(lambda: int((deadline - world.agenda.now).total_seconds() * 1000))
+        context = _Context(resource.arn, lambda: int((deadline - world.agenda.now).total_seconds() * 1000))
         caller = replace(function.caller, invoked_by=world.cloud.caller(resource.region))
         outcome = Signal()
 
