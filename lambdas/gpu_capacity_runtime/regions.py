@@ -53,6 +53,11 @@ def zone_numbers(region: str) -> tuple[int, ...]:
     return _ZONE_NUMBERS.get(region, (1, 2, 3))
 
 
+def may_be_off(region: str) -> bool:
+    """A region that we do not know is new, and new regions are opt-in."""
+    return region in OPT_IN_REGIONS or region not in KNOWN_REGIONS
+
+
 def enable_command(region: str) -> str:
     return f"aws account enable-region --region-name {region}"
 

@@ -121,6 +121,12 @@ def test_a_reservation_waits_for_a_guard_over_all_that_would_replace_it(everythi
         assert everything.resources("Custom::ReservationRoster").keys() < set(waits_for)
 
 
+def test_lambda_never_repeats_a_request_for_a_future_reservation(everything):
+    retries = named(everything, "AWS::Lambda::EventInvokeConfig", "LaterProvider")["Properties"]
+
+    assert retries["MaximumRetryAttempts"] == 0
+
+
 def test_a_share_stays_inside_the_organization(everything):
     share = named(everything, "AWS::RAM::ResourceShare", "Baseline")["Properties"]
 

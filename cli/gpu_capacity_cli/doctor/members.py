@@ -12,8 +12,8 @@ from gpu_capacity_cli.doctor.survey import Identity, derived_quotas, needs_of, s
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.account import opt_in
 from gpu_capacity_runtime.account.findings import Finding
-from gpu_capacity_runtime.account.settings import Organization, may_be_off, stack_set_name
-from gpu_capacity_runtime.regions import partition_of
+from gpu_capacity_runtime.account.settings import Organization, stack_set_name
+from gpu_capacity_runtime.regions import may_be_off, partition_of
 from gpu_capacity_runtime.settings import InputError
 
 _ATTEMPTS = 10  # the Account API takes only a few calls a second

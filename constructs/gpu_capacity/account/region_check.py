@@ -24,9 +24,8 @@ from gpu_capacity_runtime.account.settings import (
     OnFailure,
     Readiness,
     RegionTask,
-    may_be_off,
 )
-from gpu_capacity_runtime.regions import OPT_IN_REGIONS, region_of_zone
+from gpu_capacity_runtime.regions import OPT_IN_REGIONS, may_be_off, region_of_zone
 from gpu_capacity_runtime.settings import InputError, to_json
 
 _REGISTRY_ID = "GpuCapacityOptIn"

@@ -15,9 +15,8 @@ from gpu_capacity_runtime.account.settings import (
     Organization,
     PurchaseGuard,
     Readiness,
-    may_be_off,
 )
-from gpu_capacity_runtime.regions import OPT_IN_REGIONS
+from gpu_capacity_runtime.regions import OPT_IN_REGIONS, may_be_off
 from gpu_capacity_runtime.settings import Problem, did_you_mean
 from gpu_capacity_runtime.wording import counted
 

@@ -4,8 +4,9 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from gpu_capacity.core.shared import hours
+from gpu_capacity.core.shared import seconds
 from gpu_capacity.core.workflow import acknowledge_invoking, next_is, state_machine, step, wait
+from gpu_capacity_runtime.buying.limits import RUN_TIMEOUT
 
 _RETRIES = 4
 
@@ -38,7 +39,7 @@ def buying_workflow(
         "Workflow",
         start=look.next(found),
         comment="Buys each slot once, within budget. Safe to start at any time; it ignores its input.",
-        timeout=hours(6),
+        timeout=seconds(RUN_TIMEOUT.total_seconds()),
     )
     acknowledge_invoking(machine, planner, purchaser)
     return machine

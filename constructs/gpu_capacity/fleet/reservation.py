@@ -162,6 +162,8 @@ class OnDemandReservation(Construct):
 
     def _future_dated(self) -> CustomResource:
         provider = self._function("Provider", "resource_handler", "Asks for one future-dated reservation")
+        # A repeat after CloudFormation has rolled back would commit to a reservation that no stack owns.
+        provider.function.configure_async_invoke(retry_attempts=0)
         label, every = f"{self.name}/{self.key}", [reservation_arn(self, "*")]
         unknown_id = "The reservation's id is not known beforehand; its tag narrows this to the one."
         for actions, conditions in (

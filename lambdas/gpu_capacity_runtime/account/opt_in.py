@@ -6,10 +6,10 @@ from typing import Literal
 
 from gpu_capacity_runtime import aws
 from gpu_capacity_runtime.account.findings import Finding, Status
-from gpu_capacity_runtime.account.settings import may_be_off
 from gpu_capacity_runtime.regions import (
     enable_command,
     looks_disabled,
+    may_be_off,
     region_of_zone,
 )
 

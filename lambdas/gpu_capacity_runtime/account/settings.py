@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from gpu_capacity_runtime.account.quotas import Use, service_of
-from gpu_capacity_runtime.regions import KNOWN_REGIONS, OPT_IN_REGIONS, partition_of, region_of_zone
+from gpu_capacity_runtime.regions import partition_of, region_of_zone
 from gpu_capacity_runtime.settings import Problem, Settings, is_token
 from gpu_capacity_runtime.settings.identifiers import (
     REGION,
@@ -208,11 +208,6 @@ class QuotaTask(Settings):
 
 def stack_set_name(name: str) -> str:
     return f"gpu-capacity-{name}-member".replace("_", "-")
-
-
-def may_be_off(region: str) -> bool:
-    """A region that we do not know is new, and new regions are opt-in."""
-    return region in OPT_IN_REGIONS or region not in KNOWN_REGIONS
 
 
 def partition_problems(regions: Iterable[str], home: str | None) -> Iterator[Problem]:

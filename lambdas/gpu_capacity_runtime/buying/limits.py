@@ -17,6 +17,8 @@ SECONDS_BETWEEN_SEARCHES = 7
 PAYMENT_TIME = timedelta(hours=13)
 """AWS fails a payment after 12 hours."""
 
+RUN_TIMEOUT = timedelta(hours=6)
+"""Of the workflow. An older look belongs to a redriven run, which may buy nothing."""
 CLAIM_LIFETIME = timedelta(minutes=5)
 PURCHASE_TIMEOUT = timedelta(minutes=1)
 """Of the function that purchases."""

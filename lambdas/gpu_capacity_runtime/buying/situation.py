@@ -1,14 +1,10 @@
 """Read afresh what a step needs for one slot. An execution carries only names."""
 
-from datetime import timedelta
-
 from gpu_capacity_runtime import clock
-from gpu_capacity_runtime.buying import due
+from gpu_capacity_runtime.buying import due, limits
 from gpu_capacity_runtime.buying.choose import Situation
 from gpu_capacity_runtime.buying.deployed import DeployedBuyer
 from gpu_capacity_runtime.buying.records import SlotRecord
-
-_LOOK_LASTS = timedelta(hours=6)  # longer than any run, so only a redriven one is stopped
 
 
 def situation_of(buyer: DeployedBuyer, name: str, slot_id: str) -> tuple[Situation, SlotRecord] | None:
@@ -18,7 +14,7 @@ def situation_of(buyer: DeployedBuyer, name: str, slot_id: str) -> tuple[Situati
     if (
         not head
         or not head.looked_at
-        or now - head.looked_at > _LOOK_LASTS
+        or now - head.looked_at > limits.RUN_TIMEOUT
         or due.paused(buyer.settings, head)
     ):
         return None

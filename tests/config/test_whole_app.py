@@ -1,0 +1,50 @@
+"""`synth_config`, which loads CDK on two threads. test_templates.py holds it to the plain way's templates."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gpu_capacity.config.assembly import read_stacks
+from tests.support.files import ROOT
+
+WATCHED_APP = """
+import threading
+from jsii._kernel.providers.process import _NodeProcess
+
+callers, send = set(), _NodeProcess.send
+_NodeProcess.send = lambda *arguments: callers.add(threading.current_thread().name) or send(*arguments)
+
+import gpu_capacity, sys
+gpu_capacity.synth_config()
+print(*callers, "typeguard" in sys.modules)
+"""
+
+
+def synth(folder, **variables):
+    environment = os.environ | {"CDK_OUTDIR": str(folder / "cdk.out")} | variables
+    command = [sys.executable, "-c", WATCHED_APP]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_only_one_thread_calls_node_and_no_type_is_checked(tmp_path):
+    context = json.dumps({"config": str(ROOT / "examples/everything/capacity.yaml")})
+
+    done = synth(tmp_path, CDK_CONTEXT_JSON=context)
+
+    assert done.stdout.split() == ["MainThread", "False"], done.stderr
+
+
+@pytest.mark.parametrize("default", [None, "name: [broken"])
+def test_a_config_named_in_a_very_large_context_is_the_one_that_is_built(tmp_path, default):
+    if default:
+        (tmp_path / "capacity.yaml").write_text(default)
+    overflow = tmp_path / "context.json"
+    overflow.write_text(json.dumps({"config": str(ROOT / "capacity.yaml")}))
+
+    done = synth(tmp_path, CONTEXT_OVERFLOW_LOCATION_ENV=str(overflow))
+
+    assert done.returncode == 0, done.stderr
+    assert [stack.name for stack in read_stacks(tmp_path / "cdk.out")] == ["gpu-capacity-example"]
