@@ -12,10 +12,9 @@ from gpu_capacity_runtime.verifying import ANSWERS_VARIABLE, ROLES
 from tests.blocks.support import lab_app
 from tests.buying.scene import REGION, START, Scene
 from tests.buying.test_construct import buyer_with
-from tests.support.calls import policies_of
+from tests.support.calls import is_allowed
 from tests.support.cli import run
 from tests.support.files import EVERYTHING
-from tests.support.iam import simulate
 from tests.support.iam_requests import Requests
 from tests.support.synth import synth_config
 
@@ -47,14 +46,10 @@ def deployed(app, *, without_variable=None):
 
     def enforce_iam(call, proceed):
         if call.caller.role:
-            policies = policies_of(world, call.caller.stack, call.caller.role)
             for asked in Requests(world.cloud.account).of(call):
-                context = {key: list(values) for key, values in asked.context}
-                if not simulate(policies, asked.action, asked.resource, context):
+                if not is_allowed(world, call.caller.stack, call.caller.role, asked):
                     code = "UnauthorizedOperation" if call.service == "ec2" else "AccessDeniedException"
                     raise Refusal(code, f"No {asked.action} on {asked.resource}.", 403)
-        if call.operation == "CreateLaunchTemplate" and call.params.get("DryRun"):
-            raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
         return proceed()
 
     with World(app.folder, Scenario(start=START)) as world:

@@ -14,10 +14,14 @@ def assert_calls_allowed(world):
     denied = [
         f"{role} may not {request.action} on {request.resource} with {dict(request.context)}"
         for stack, role, request in asked
-        if not _allows(json.dumps(policies_of(world, stack, role)), request, world.cloud.account)
+        if not is_allowed(world, stack, role, request)
     ]
     assert not denied, "\n".join(denied[:20])
     return {request.action for _, _, request in asked}
+
+
+def is_allowed(world, stack, role, request):
+    return _allows(json.dumps(policies_of(world, stack, role)), request, world.cloud.account)
 
 
 def policies_of(world, stack, logical_id):

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from gpu_capacity_rehearsal.buying.ec2_options import refuse_dry_run
 from gpu_capacity_rehearsal.cloud import Call, Reply
 from gpu_capacity_rehearsal.errors import Refusal
 from gpu_capacity_rehearsal.templates import Resource
@@ -39,6 +40,7 @@ class Templates:
         world.on_resource("AWS::EC2::LaunchTemplate", self._deploy)
 
     def create_launch_template(self, call: Call) -> Reply:
+        refuse_dry_run(call)
         name, token = call.params["LaunchTemplateName"], call.params["ClientToken"]
         if token not in self._by_token:
             if any((each.name, each.region) == (name, call.region) for each in self.by_id.values()):
