@@ -198,22 +198,32 @@ def test_verify_exercises_the_deployed_functions_and_changes_nothing(aws, kept):
     result = aws.gpu_capacity("verify", "--json")
 
     rows = result.json["assumptions"]
-    held = {row["role"] for row in rows if row["result"] == "held"}
-    assert held == {"planner", "purchaser", "approve", "operate", *verifying.ROLES.values()}, result.out
-    # MiniStack enforces no IAM, and `verify` notices.
+    buyers = {"planner", "purchaser", "approve", "operate"}
+    assert {row["role"] for row in rows} == buyers | set(verifying.ROLES.values())
     failed = {(row["role"], row["assumption"]) for row in rows if row["result"] == "failed"}
+    launchers = ("bookings.vision (p5.48xlarge)", "launchers.borrowed (trn1.32xlarge)")
     assert failed == {
+        # MiniStack enforces no IAM, and `verify` notices.
         ("planner", "It cannot purchase"),
-        ("keeper", "It cannot purchase"),
         ("purchaser", "It cannot purchase without our tag"),
+        ("keeper", "It cannot purchase"),
+        *(("keeper", f"It cannot make an untagged one for {each}") for each in launchers),
+        # Nor does it resolve images, know the example's made-up subnet, or make a cluster.
+        *(("keeper", f"EC2 resolves the image of {each}") for each in launchers),
+        ("keeper", "It can read the subnets of launchers.borrowed"),
+        ("watcher", "It sees every group of everything-slurm"),
     }, result.out
     assert (result.code, len(sold(aws)), made_by_the_keeper(aws)) == (1, 2, kept)
 
 
 def test_a_job_is_submitted_through_the_deployed_sweep(aws, deployed):
+    def looks():
+        return len(aws.world.cloud.calls("DescribeProcessingJob"))
+
+    earlier = looks()  # by `verify`
     with ThreadPoolExecutor(1) as person:
         following = person.submit(command, aws, "submit", "embed")
-        eventually(lambda: following.done() or aws.world.cloud.calls("DescribeProcessingJob"), "the job")
+        eventually(lambda: following.done() or looks() > earlier, "the job")
         aws.pass_time(hours=2)
         result = following.result()
 

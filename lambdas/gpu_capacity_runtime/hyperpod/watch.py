@@ -98,17 +98,16 @@ def _watch(name: str, cluster_name: str, cluster_arn: str, now: datetime) -> Non
 
 
 def _verify(name: str, cluster_name: str, cluster_arn: str) -> Iterator[verifying.Verdict]:
-    trial = verifying.Trial.here("watcher")
+    trial, assumption = verifying.Trial.here("watcher"), f"It sees every group of {cluster_name}"
     watched = read(Watched, parameters.load(name, SETTINGS_FOLDER, cluster_name))
-
-    def groups() -> dict[str, Any]:
-        return groups_of(_describe_cluster(cluster_arn))
-
-    seen = trial.read(
-        f"It sees every group of {cluster_name}", lambda: watched.counts.keys() <= groups().keys()
-    )
-    yield seen
-    if seen.result == "held" and (on_plan := _by_plan(groups())):
+    try:
+        groups = groups_of(_describe_cluster(cluster_arn))
+    except aws.AWS_ERRORS as error:
+        yield trial.verdict(assumption, False, aws.error_text(error))
+        return
+    missing = ", ".join(sorted(watched.counts.keys() - groups.keys()))
+    yield trial.verdict(assumption, not missing, missing and f"SageMaker does not list {missing}.")
+    if on_plan := _by_plan(groups):
         yield trial.read(f"It can read the plans of {cluster_name}", lambda: all(map(describe_plan, on_plan)))
 
 
