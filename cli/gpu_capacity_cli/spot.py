@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpu_capacity.config.review import Table
 from gpu_capacity_cli import output
 from gpu_capacity_runtime import aws
+from gpu_capacity_runtime.buying.settings import is_ultraserver
 from gpu_capacity_runtime.fleet.spot import FEWEST_TYPES_FOR_A_FAIR_SCORE, Place, find_spot
 from gpu_capacity_runtime.settings import InputError, keywords
 
@@ -21,7 +22,7 @@ _LIMITS = {
 
 def show_spot(instance_types: Sequence[str], count: int, regions: Sequence[str], as_json: bool) -> None:
     for instance_type in instance_types:
-        if instance_type.startswith(("ml.", "u-p")):
+        if instance_type.startswith("ml.") or is_ultraserver(instance_type):
             raise InputError(
                 f"--instance-type: EC2 has no Spot for {instance_type}. Name an EC2 instance type."
             )

@@ -59,6 +59,20 @@ def cached_client(service: str, region: str | None, attempts: int) -> Any:
     return session().create_client(service, region_name=region, config=config)
 
 
+def client_as(credentials: Mapping[str, str], service: str, region: str, *, attempts: int = 4) -> Any:
+    """Like `client`, with the `Credentials` of an assumed role."""
+    config = client(service, region, attempts=attempts).meta.config
+    with _creating:
+        return session().create_client(
+            service,
+            region_name=region,
+            aws_access_key_id=credentials["AccessKeyId"],
+            aws_secret_access_key=credentials["SecretAccessKey"],
+            aws_session_token=credentials["SessionToken"],
+            config=config,
+        )
+
+
 def pages(
     call: Callable[..., Any], key: str, token: str = "NextToken", sent_as: str | None = None, **request: Any
 ) -> Iterator[Any]:

@@ -43,6 +43,11 @@ def local_zone_group(zone: str) -> str | None:
     return zone[:-1] if zone[:-1] != region_of_zone(zone) else None
 
 
+def is_local_zone_id(zone_id: str) -> bool:
+    """use1-dfw2-az1, unlike use1-az1."""
+    return zone_id.count("-") > 1
+
+
 def zone_id_prefix(region: str) -> str:
     """use2 for us-east-2: how the ids of a region's zones begin."""
     area, *words, number = region.split("-")

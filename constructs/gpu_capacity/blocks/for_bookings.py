@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 
+from gpu_capacity.blocks.booked import launch_region, launched_types
 from gpu_capacity.blocks.keeper import Keeper
-from gpu_capacity.blocks.warnings import booking_launch_warnings, launch_region, launched_types
+from gpu_capacity.blocks.warnings import booking_launch_warnings
 from gpu_capacity.core.declare import catalogue_of, warn
 from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity_runtime.blocks.duties import Duty

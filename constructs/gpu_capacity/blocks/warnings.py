@@ -1,22 +1,13 @@
 """Launch settings that are legal but likely to waste a block. Both synth and `check` show these."""
 
-import re
 from collections.abc import Iterator, Sequence
 
+from gpu_capacity.blocks.booked import launched_types
 from gpu_capacity.catalogue import Catalogue
 from gpu_capacity_runtime.blocks.settings import Launch
 from gpu_capacity_runtime.buying.settings import Booking
+from gpu_capacity_runtime.regions import is_local_zone_id
 from gpu_capacity_runtime.settings import Problem
-
-
-def launched_types(booking: Booking, catalogue: Catalogue) -> list[str]:
-    """The instance types of a booking's blocks: p6e-gb200.36xlarge for the UltraServer u-p6e-gb200x72."""
-
-    def launched(booked: str) -> str:
-        family = re.sub(r"^u-(.+)x\d+$", r"\1", booked)
-        return next((known for known in catalogue.instances if known.startswith(f"{family}.")), booked)
-
-    return list(dict.fromkeys(launched(option.instance_type) for option in booking.options))
 
 
 def launch_warnings(
@@ -42,7 +33,7 @@ def booking_launch_warnings(booking: Booking, catalogue: Catalogue, region: str 
     if not (launch := booking.launch):
         return
     problems = list(launch_warnings(launch, launched_types(booking, catalogue), catalogue, region))
-    local_zones = [zone_id for zone_id in booking.availability_zone_ids if zone_id.count("-") > 1]
+    local_zones = list(filter(is_local_zone_id, booking.availability_zone_ids))
     if local_zones and not launch.vpc_id:
         message = f"the new VPC has no subnet in {', '.join(local_zones)}. Give 'vpc_id' and 'subnet_ids'."
         problems.append(Problem((), message))
@@ -53,8 +44,3 @@ def booking_launch_warnings(booking: Booking, catalogue: Catalogue, region: str 
         message = f"the default image cannot run in a block for {booking.platform}. Add a matching 'image'."
         problems.append(Problem((), message))
     yield from (problem.under("launch") for problem in problems)
-
-
-def launch_region(booking: Booking, stack_region: str | None) -> str | None:
-    """A booking that launches buys in the stack's region alone, so its `regions` may tell us that."""
-    return stack_region or next(iter(booking.regions), None)

@@ -5,7 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from gpu_capacity.blocks.warnings import booking_launch_warnings, launch_region
+from gpu_capacity.blocks.booked import launch_region
+from gpu_capacity.blocks.warnings import booking_launch_warnings
 from gpu_capacity.buying.forecast import Forecast, Planned, falling_due
 from gpu_capacity.config.load import Config
 from gpu_capacity.config.review import Review, Table

@@ -6,7 +6,7 @@ from gpu_capacity.catalogue import Catalogue
 from gpu_capacity_runtime.fleet import limits
 from gpu_capacity_runtime.fleet.settings import Fleet, Reservation
 from gpu_capacity_runtime.fleet.spot import FEWEST_TYPES_FOR_A_FAIR_SCORE
-from gpu_capacity_runtime.regions import local_zone_group, region_of_zone, zone_id_prefix
+from gpu_capacity_runtime.regions import is_local_zone_id, local_zone_group, region_of_zone, zone_id_prefix
 from gpu_capacity_runtime.settings import Problem, did_you_mean
 
 
@@ -77,7 +77,7 @@ def fleet_problems(
         is_local = (
             local_zone_group(reservation.zone)
             if reservation.availability_zone
-            else reservation.zone.count("-") > 1
+            else is_local_zone_id(reservation.zone)
         )
         if is_local and not fleet.subnet_ids:
             yield Problem(("reservations",), f"'{key}' is in a Local Zone. Give 'subnet_ids' with one there.")
@@ -110,6 +110,5 @@ def fleet_warnings(
 def _unknown_types(names: Iterable[str], catalogue: Catalogue, key: str) -> Iterator[Problem]:
     for name in names:
         if not catalogue.instance(name):
-            near = did_you_mean(name, catalogue.instances)
-            hint = near if near.startswith("Did") else "Add it under 'catalogue'."
+            hint = did_you_mean(name, catalogue.instances, otherwise="Add it under 'catalogue'.")
             yield Problem((key,), f"{name} is not an accelerated type that we know. {hint}")

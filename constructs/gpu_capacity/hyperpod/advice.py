@@ -32,7 +32,7 @@ def predicted_partitions(settings: ClusterSettings, catalogue: Catalogue) -> dic
                 name=name,
                 instance_type=weakest,
                 instance_count=group.instance_count,
-                partition=properties.partition_of(name, group),
+                partition=properties.slurm_partition_of(name, group),
                 best=best[weakest],
                 ultraserver_size=fact.ultraserver_instances if fact else None,
             )
@@ -100,7 +100,7 @@ def _topology_errors(settings: ClusterSettings, catalogue: Catalogue) -> Iterato
         expected = group.expect_topology
         if (
             not expected
-            or (partition := predicted[properties.partition_of(name, group)]).topology == expected
+            or (partition := predicted[properties.slurm_partition_of(name, group)]).topology == expected
         ):
             continue
         causes = partition.holding_back(expected)

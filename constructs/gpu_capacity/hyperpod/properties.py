@@ -43,7 +43,7 @@ def merged(base: Any, overrides: Any) -> Any:
     return overrides
 
 
-def partition_of(name: str, group: Group) -> str:
+def slurm_partition_of(name: str, group: Group) -> str:
     return group.partition or name
 
 
@@ -106,7 +106,7 @@ def group_properties(
             "OnInitComplete": scripts.on_init_complete,
         }
     if settings.manages_slurm:
-        partitions = [partition_of(member.name, nodes)] if isinstance(nodes, Group) else None
+        partitions = [slurm_partition_of(member.name, nodes)] if isinstance(nodes, Group) else None
         own["SlurmConfig"] = {"NodeType": member.node_type, "PartitionNames": partitions}
     return dict(merged(merged(None, own), nodes.overrides))
 

@@ -68,8 +68,8 @@ def _warnings(
 ) -> Iterator[str]:
     offered = api_model.instance_types(kind)
     if entry.instance_type not in offered and not (facts and kind is PROCESSING):
-        near = did_you_mean(entry.instance_type, offered)
-        yield f"is not a {kind.name} type that we know. {near if '?' in near else 'Check its name.'}"
+        hint = did_you_mean(entry.instance_type, offered, otherwise="Check its name.")
+        yield f"is not a {kind.name} type that we know. {hint}"
     elif not facts and is_accelerated(entry.instance_type) and (job.min_gpu_memory_gib or job.needs_efa):
         yield "is not in the catalogue, so its memory and EFA are not checked. Extend the catalogue."
     if entry.spot and kind is TRAINING and "CheckpointConfig" not in request:

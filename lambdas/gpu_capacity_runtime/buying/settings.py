@@ -1,5 +1,6 @@
 """What a buyer and its bookings are told."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -22,6 +23,7 @@ from gpu_capacity_runtime.settings.values import Day, Dollars, between, day
 
 NOW = "now"
 MOST_FALLBACKS = 4
+LONGEST_REPEAT_DAYS = 366
 MOST_BOOKINGS = 150
 
 Mode = Literal["dry-run", "approve", "auto"]
@@ -36,7 +38,8 @@ def _day_or_now(given: object) -> date | str:
 
 
 def is_ultraserver(instance_type: str) -> bool:
-    return instance_type.removeprefix("ml.").startswith("u-")
+    """u-p6e-gb200x72, but not the high-memory u-6tb1.metal."""
+    return bool(re.match(r"(ml\.)?u-[a-z]", instance_type))
 
 
 def count_problem(instance_type: str, count: int) -> str | None:
@@ -82,7 +85,7 @@ class Booking(Option):
     """The day on which the first slot starts, at 11:30 UTC; or `now`, for one slot as soon as possible."""
     start_within_days: Annotated[int, between(0, limits.MOST_DAYS_AHEAD)] = 0
     """How many days later a slot may start."""
-    repeat_every_days: Annotated[int, between(1, 366)] | None = None
+    repeat_every_days: Annotated[int, between(1, LONGEST_REPEAT_DAYS)] | None = None
     """Days from one slot's start to the next one's. Default: there is one slot."""
     last_start: Day | None = None
     """No slot starts after this day. Default: a repeating booking never ends."""

@@ -77,9 +77,11 @@ def is_token(value: object) -> bool:
     return isinstance(value, str) and ("${Token[" in value or "#{Token[" in value)
 
 
-def did_you_mean(given: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the nearest of `known`, or lists them when none is near."""
+def did_you_mean(given: str, known: Iterable[str], *, otherwise: str | None = None) -> str:
+    """A sentence that suggests the nearest of `known`. When none is near: `otherwise`, or a list of all."""
     choices = list(known)
     if near := difflib.get_close_matches(given[:100].lower(), choices, n=1):
         return f"Did you mean '{near[0]}'?"
+    if otherwise is not None:
+        return otherwise
     return f"Use one of: {', '.join(choices)}." if choices else "None is defined."

@@ -107,12 +107,17 @@ def dollars(given: object) -> Decimal:
     return amount.quantize(Decimal(1)) if amount == amount.to_integral_value() else amount
 
 
+def without_midnight(typed: str) -> str:
+    """Spreadsheets and YAML add that time to a day."""
+    return re.sub(r"(?i),?[T ](0?0:00(:00(\.0+)?)?|12:00(:00)?\s?AM) ?(Z|UTC|\+00:?00)?$", "", typed[:100])
+
+
 def day(given: object) -> date:
     """A calendar day in any spelling that has only one meaning."""
     if isinstance(given, date) and not isinstance(given, datetime):
         given = given.isoformat()
     typed = literal(str(given) if isinstance(given, datetime) else given)
-    typed = re.sub(r"(?i)[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM) ?(Z|UTC|\+00:?00)?$", "", typed[:100])
+    typed = without_midnight(typed)
     if re.search(r"\d:\d\d", typed):
         raise ValueError(f"{shown(given)} has a time of day. Give the day alone, as YYYY-MM-DD.")
     weekday = next((name for name in _WEEKDAYS if typed[:3].lower() == name[:3].lower()), None)

@@ -10,12 +10,11 @@ from decimal import Decimal
 
 from gpu_capacity.fleet.advice.layering import Layering, Purchase, stretches
 from gpu_capacity_runtime.buying.limits import MOST_DAYS_AHEAD
-from gpu_capacity_runtime.buying.settings import Booking
+from gpu_capacity_runtime.buying.settings import LONGEST_REPEAT_DAYS, Booking
 from gpu_capacity_runtime.fleet.limits import MOST_RESERVED
 from gpu_capacity_runtime.wording import counted
 
 _MOST_DRAFTED = 100  # fewer bookings than a stack holds, which leaves room for the reservations and fleet
-_LONGEST_REPEAT_DAYS = 366  # of a booking
 _ROOM_FOR_A_PRICE_RISE = Decimal("1.1")
 
 
@@ -120,7 +119,7 @@ def _in_series(blocks: Sequence[Purchase]) -> list[_Series]:
         shape = (block.days, block.instance_count, twins[block])
         series = newest.get(shape)
         gap = (block.start - series.last_start).days if series else 0
-        if series and block.days <= gap <= _LONGEST_REPEAT_DAYS and series.every_days in (None, gap):
+        if series and block.days <= gap <= LONGEST_REPEAT_DAYS and series.every_days in (None, gap):
             series.every_days, series.last_start = gap, block.start
         else:
             newest[shape] = _Series(block, block.start)

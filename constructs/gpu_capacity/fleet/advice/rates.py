@@ -74,10 +74,10 @@ def rates_for(
         servers = " or ".join(filter(is_ultraserver, catalogue.instances))
         raise InputError(f"{instance_type} is sold only inside an UltraServer. Ask about {servers}.")
     if not facts:
-        near = did_you_mean(instance_type, catalogue.instances)
-        warnings.append(f"{instance_type} is not in the catalogue. {near if 'mean' in near else ''}".strip())
+        near = did_you_mean(instance_type, catalogue.instances, otherwise="")
+        warnings.append(f"{instance_type} is not in the catalogue. {near}".strip())
     not_sold: dict[PurchaseOption, str] = {}
-    if instance_type.startswith("u-p"):
+    if is_ultraserver(instance_type):
         not_sold = {o: "An UltraServer is sold only as a block." for o in OPTIONS if o != "capacity-block"}
     quoted = "capacity-block" in prices and prices["capacity-block"].source != "catalogue"
     sold_in = catalogue.block_regions(instance_type)

@@ -19,7 +19,6 @@ MOST_BYTES = 10_000_000
 _MOST_ROWS_ABOVE_THE_HEADER = 50
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _SERIAL_DAY_ZERO = date(1899, 12, 30)
-_MIDNIGHT = re.compile(r"(?i),?[T ](0?0:00(:00(\.0+)?)?|12:00(:00)?\s?AM) ?(Z|UTC|\+00:?00)?$")
 _DECIMAL_COMMA = re.compile(r"(\D*)(\d{1,3}(?:[.'\s]\d{3})+|\d+),(\d+\D*)")
 _NOT_DATA = re.compile(r"(?i)# |(grand |sub)?total\b|sum\b")
 _SHORT_DATE = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?", re.ASCII)
@@ -74,7 +73,7 @@ def read_rows(path: Path, columns: Mapping[str, Sequence[str]], required: Sequen
 
 def read_days(rows: Sequence[Row], column: str) -> list[date]:
     """A column of dates. The column as a whole decides whether 03/04/2027 is in March or in April."""
-    typed = [_MIDNIGHT.sub("", row.cells[column][:100]) for row in rows]
+    typed = [values.without_midnight(row.cells[column]) for row in rows]
     short = {at: found for at, cell in enumerate(typed) if (found := _SHORT_DATE.fullmatch(cell))}
     settled = dict(zip(short, _in_one_order([rows[at] for at in short], list(short.values())), strict=True))
     return [settled.get(at) or row.read(column, _day) for at, row in enumerate(rows)]
