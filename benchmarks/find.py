@@ -6,12 +6,12 @@ import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from benchmarks.measure import python
+from benchmarks.measure import COMMAND, python
 from gpu_capacity_runtime.regions import KNOWN_REGIONS, OPT_IN_REGIONS, partition_of
 
 ROUNDS = 5
 REGIONS = [region for region in sorted(KNOWN_REGIONS - OPT_IN_REGIONS) if partition_of(region) == "aws"][:12]
-FIND = ("-c", "from gpu_capacity_cli.main import main; main()", "find", "--json")
+FIND = (*COMMAND, "find", "--json")
 NEED = ("--instance-type", "p4d.24xlarge", "--count", "1", "--days", "1")
 
 

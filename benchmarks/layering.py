@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
-from benchmarks.measure import python
+from benchmarks.measure import COMMAND, python
 from gpu_capacity.catalogue import builtin_catalogue
 from gpu_capacity.fleet.advice.demand import read_demand
 from gpu_capacity.fleet.advice.layering import Layering, cheapest_layering
@@ -18,7 +18,7 @@ from gpu_capacity.fleet.advice.rates import rates_for
 INSTANCE_TYPE, PEAK = "p4d.24xlarge", 64
 DAYS = (365, 3_650, 36_500)
 ROUNDS = 3
-ADVISE = ("-c", "from gpu_capacity_cli.main import main; main()", "advise", "--instance-type", INSTANCE_TYPE)
+ADVISE = (*COMMAND, "advise", "--instance-type", INSTANCE_TYPE)
 
 
 def write_demand(path: Path, days: int) -> Path:

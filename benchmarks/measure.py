@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 EVERYTHING = ROOT / "examples" / "everything"
 APP = (str(ROOT / "app.py"),)  # synthesizes the capacity.yaml of the folder that it runs in
+COMMAND = ("-c", "from gpu_capacity_cli.main import main; main()")
 EMPTY_APP = ("-c", "import aws_cdk as cdk; app = cdk.App(); cdk.Stack(app, 'Empty'); app.synth()")
 
 _OFFLINE = {

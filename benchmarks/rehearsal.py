@@ -1,12 +1,11 @@
 """A whole rehearsal, synth included, against an empty CDK app's synth with CDK's own validation off."""
 
-from benchmarks.measure import EMPTY_APP, ROOT, median_seconds
+from benchmarks.measure import COMMAND, EMPTY_APP, ROOT, median_seconds
 
 ROUNDS = 3
 TARGET = 20
 _COMMAND = (
-    "-c",
-    "from gpu_capacity_cli.main import main; main()",
+    *COMMAND,
     "rehearse",
     "--json",
     "--start",

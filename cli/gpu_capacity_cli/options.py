@@ -2,14 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
 from gpu_capacity.config.assembly import read_configs
 from gpu_capacity.config.load import DEFAULT_CONFIG, Config, load_config
 from gpu_capacity_runtime import aws
-from gpu_capacity_runtime.settings import InputError
+from gpu_capacity_runtime.settings import InputError, parser_of
 from gpu_capacity_runtime.settings.identifiers import Name, Region
 
 ConfigArgument = Annotated[
@@ -50,7 +50,7 @@ def parsed(flag: str, kind: Any, given: object) -> Any:
         return None
     _refuse_empty(flag, given)
     try:
-        return get_args(kind)[1].parse(given)
+        return parser_of(kind)(given)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
 

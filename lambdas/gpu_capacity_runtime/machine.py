@@ -6,12 +6,18 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from gpu_capacity_runtime.settings import Problem, Settings
-from gpu_capacity_runtime.settings.identifiers import RoleArn, arn, matching, resource_id, tag_problems
+from gpu_capacity_runtime.settings.identifiers import (
+    RoleArn,
+    SubnetId,
+    arn,
+    matching,
+    resource_id,
+    tag_problems,
+)
 from gpu_capacity_runtime.settings.values import between
 
 MOST_SCRIPT_BYTES = 15_000  # EC2 takes 16 KB, and our own script comes first
 
-SubnetId = Annotated[str, resource_id("subnet")]
 Image = Annotated[
     str,
     matching(

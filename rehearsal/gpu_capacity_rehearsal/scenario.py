@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
-from gpu_capacity_runtime.settings import Reads, Settings
+from gpu_capacity_runtime.settings import Reads, Settings, parser_of
 from gpu_capacity_runtime.settings.identifiers import AnyInstanceType, Region
 from gpu_capacity_runtime.settings.values import Moment, between, literal
 
@@ -14,8 +14,8 @@ DEFAULT_DAYS = 45
 
 def _shortage(given: object) -> str:
     instance_type, at, region = literal(given).partition("@")
-    instance_type = get_args(AnyInstanceType)[1].parse(instance_type)
-    return f"{instance_type}@{get_args(Region)[1].parse(region)}" if at else instance_type
+    instance_type = parser_of(AnyInstanceType)(instance_type)
+    return f"{instance_type}@{parser_of(Region)(region)}" if at else instance_type
 
 
 Days = Annotated[int, between(1, 731)]

@@ -12,7 +12,7 @@ from gpu_capacity_runtime.buying.choose import Situation, judge
 from gpu_capacity_runtime.buying.offers import Offer, fee_from
 from gpu_capacity_runtime.buying.records import HOLDING, Claim, Head, Request
 from gpu_capacity_runtime.buying.reservations import block_from
-from gpu_capacity_runtime.buying.settings import Buyer
+from gpu_capacity_runtime.buying.settings import Buyer, is_ultraserver
 from tests.buying.scene import START, booking
 from tests.support.files import shared
 
@@ -145,3 +145,11 @@ def test_a_scheduled_block_counts_at_the_size_in_its_tag():
     ]
 
     assert (described["TotalInstanceCount"], block_from(described, "us-east-2").instance_count) == (0, 1)
+
+
+def test_a_high_memory_instance_is_no_ultraserver():
+    assert [is_ultraserver(each) for each in ("u-p6e-gb200x72", "ml.u-p6e-gb200x72", "u-6tb1.metal")] == [
+        True,
+        True,
+        False,
+    ]

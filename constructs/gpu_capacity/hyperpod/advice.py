@@ -6,10 +6,11 @@ from typing import Any
 
 from gpu_capacity.catalogue import Catalogue
 from gpu_capacity.hyperpod import addresses, api_model, properties
-from gpu_capacity_runtime.hyperpod.settings import ClusterSettings, Member, literal_part
+from gpu_capacity_runtime.hyperpod.settings import ClusterSettings, Member
 from gpu_capacity_runtime.hyperpod.topology import ALL_NODES, Partition, Topology, Workers, partitions, rank
 from gpu_capacity_runtime.regions import region_of_zone
 from gpu_capacity_runtime.settings import Problem
+from gpu_capacity_runtime.settings.identifiers import literal_part
 
 _REGIONS_WITHOUT_HYPERPOD = ("eu-west-3",)
 _CAN_DO: dict[Topology, str] = {

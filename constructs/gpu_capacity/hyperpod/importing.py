@@ -14,9 +14,10 @@ from gpu_capacity.config.document import MOST_PROBLEMS_SHOWN
 from gpu_capacity.config.files import JSON_STRING, parse_json, read_text
 from gpu_capacity.config.load import Config
 from gpu_capacity.hyperpod import api_model, properties
-from gpu_capacity_runtime.hyperpod.settings import Nodes, literal_part
+from gpu_capacity_runtime.hyperpod.settings import Nodes
 from gpu_capacity_runtime.settings import InputError, Problem, SettingsError, read
 from gpu_capacity_runtime.settings.base import KeyPath
+from gpu_capacity_runtime.settings.identifiers import literal_part
 
 _VARIABLE = r"\$\{[^{}\n]{1,80}\}|\$[A-Za-z_]\w*|<[^<>\n]{1,80}>|\{\{[\w .-]{1,80}\}\}"
 _PLACEHOLDER = re.compile(

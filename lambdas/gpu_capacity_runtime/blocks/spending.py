@@ -22,5 +22,5 @@ def measure(out: metrics.Metrics, claims: Sequence[Claim], monthly_usd: Decimal,
 
 def _is_unknown(claim: Claim, now: datetime) -> bool:
     """A claim stays `sent` when the purchase crashed and the buyer has not run since."""
-    had_time = now - (claim.sent_at or claim.claimed_at) > limits.SETTLING_TIME
+    had_time = now - claim.tried_at > limits.SETTLING_TIME
     return claim.state in ("sent", "unknown") and had_time

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from gpu_capacity_runtime import clock
+from gpu_capacity_runtime import clock, verifying
 from gpu_capacity_runtime.buying import claim, look, shop, survey, verify
 from gpu_capacity_runtime.buying.deployed import DeployedBuyer, load_buyer
 from gpu_capacity_runtime.buying.limits import SETTLING_TIME
@@ -20,8 +20,8 @@ def plan(event: Json, _context: object) -> Json:
 
 
 def purchase(event: Json, _context: object) -> Json:
-    if event.get("step") == "verify":
-        return {"verdicts": list(map(asdict, verify.as_purchaser(load_buyer())))}
+    if verifying.is_asked(event):
+        return verifying.answer(verify.as_purchaser(load_buyer()))
     purchase_once(load_buyer(), event["claim"])
     return {"next": "done"}
 
@@ -72,7 +72,7 @@ def _settle(buyer: DeployedBuyer, _event: Json) -> Json:
 
 
 def _verify(buyer: DeployedBuyer, _event: Json) -> Json:
-    return {"verdicts": list(map(asdict, verify.as_planner(buyer)))}
+    return verifying.answer(verify.as_planner(buyer))
 
 
 _STEPS: dict[str, Callable[[DeployedBuyer, Json], Json]] = {
@@ -81,5 +81,5 @@ _STEPS: dict[str, Callable[[DeployedBuyer, Json], Json]] = {
     "claim": _claim,
     "report": _report,
     "settle": _settle,
-    "verify": _verify,
+    verifying.REQUEST["step"]: _verify,
 }

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from gpu_capacity_runtime.hyperpod.topology import Topology
-from gpu_capacity_runtime.machine import SubnetId
-from gpu_capacity_runtime.settings import Problem, Reads, Settings, is_token
+from gpu_capacity_runtime.settings import Problem, Reads, Settings, identifiers
 from gpu_capacity_runtime.settings.base import KeyPath
 from gpu_capacity_runtime.settings.identifiers import (
     RoleArn,
     SageMakerInstanceType,
-    TrainingPlanArn,
+    SubnetId,
     ZoneName,
     arn,
     matching,
@@ -35,12 +34,6 @@ _NO_BLOCKS = (
     "in `training_plan`."
 )
 _LUSTRE_STEP_TIB = Decimal("2.4")
-
-
-def _training_plan(given: object) -> object:
-    if isinstance(given, str) and re.search(r"(?i)^\s*c[rb]-|:capacity-(reservation|block)/", given):
-        raise ValueError(_NO_BLOCKS)
-    return get_args(TrainingPlanArn)[1].parse(given)
 
 
 def _lustre_size(given: object) -> Decimal:
@@ -120,7 +113,7 @@ class Nodes(Settings):
     """How many. A change scales the group in place."""
     min_instance_count: NodeCount | None = None
     """Give the change up if fewer than this many have started after 3 hours."""
-    training_plan: Annotated[str, Reads(_training_plan)] | None = None
+    training_plan: Annotated[str, identifiers.training_plan(_NO_BLOCKS)] | None = None
     """The ARN of the SageMaker training plan that reserves its nodes."""
     availability_zone: ZoneName | None = None
     """Default: the cluster's. It cannot change later."""
@@ -394,8 +387,3 @@ class ClusterSettings(Settings):
             scripts = member.nodes.lifecycle or self.lifecycle
             if not scripts or not scripts.on_create:
                 yield Problem(member.path, "slurm_from_scripts needs a lifecycle with on_create. Add one.")
-
-
-def literal_part(value: str | None, index: int) -> str | None:
-    """A part of an ARN (3 is the region, 4 the account), when it is known at synth time."""
-    return None if not value or is_token(value) else value.split(":")[index]

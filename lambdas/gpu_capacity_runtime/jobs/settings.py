@@ -1,20 +1,18 @@
 """A job as the user writes it, and as it is deployed."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from gpu_capacity_runtime.jobs.kinds import KindName
 from gpu_capacity_runtime.jobs.schedule import Schedule, TimeZone
-from gpu_capacity_runtime.settings import Problem, Reads, Settings
+from gpu_capacity_runtime.settings import Problem, Settings, identifiers
 from gpu_capacity_runtime.settings.identifiers import (
     Name,
     Region,
     RoleArn,
     SageMakerInstanceType,
-    TrainingPlanArn,
     matching,
 )
 from gpu_capacity_runtime.settings.values import Number, between
@@ -24,16 +22,10 @@ MOST_PREFERENCES = 100
 MOST_WAIT_MINUTES = 28 * 24 * 60
 DEFAULT_GIVE_UP_MINUTES = 12 * 60
 DEFAULT_PENDING_MINUTES = 30
-
-
-def _training_plan(given: object) -> object:
-    if re.search(r"(?i)^\s*c[rb]-[0-9a-f]+\s*$|:capacity-(reservation|block)/", str(given)):
-        raise ValueError(
-            "is an EC2 Capacity Block or reservation, which SageMaker jobs cannot run in. "
-            "Jobs reserve capacity with training plans: give a plan's ARN, or a `booking` that buys plans."
-        )
-    return get_args(TrainingPlanArn)[1].parse(given)
-
+_NO_BLOCKS = (
+    "is an EC2 Capacity Block or reservation, which SageMaker jobs cannot run in. "
+    "Jobs reserve capacity with training plans: give a plan's ARN, or a `booking` that buys plans."
+)
 
 Count = Annotated[int, between(1, 10_000)]
 Minutes = Annotated[int, between(1, MOST_WAIT_MINUTES)]
@@ -54,7 +46,7 @@ class Preference(Settings):
     """Default: the stack's."""
     spot: bool | None = None
     """Use managed Spot training. Default: the request's `EnableManagedSpotTraining`."""
-    training_plan: Annotated[str, Reads(_training_plan)] | None = None
+    training_plan: Annotated[str, identifiers.training_plan(_NO_BLOCKS)] | None = None
     """The ARN of a training plan of this instance type, to run in."""
     booking: Name | None = None
     """A booking of the buyer. The job runs in whichever training plan it has bought for the time."""

@@ -9,6 +9,7 @@ from gpu_capacity_runtime.settings.base import (
     Unquoted,
     did_you_mean,
     is_token,
+    parser_of,
 )
 from gpu_capacity_runtime.settings.reader import read
 from gpu_capacity_runtime.settings.writer import keywords, to_json, to_plain
@@ -23,6 +24,7 @@ __all__ = [
     "did_you_mean",
     "is_token",
     "keywords",
+    "parser_of",
     "read",
     "to_json",
     "to_plain",

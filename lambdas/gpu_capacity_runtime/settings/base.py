@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 KeyPath = tuple[str | int, ...]
 
@@ -59,6 +59,12 @@ class Reads:
 
     parse: Callable[[Any], object]
     schema: Mapping[str, object] = field(default_factory=lambda: {"type": "string"})
+
+
+def parser_of(kind: Any) -> Callable[[Any], Any]:
+    """Of an `Annotated[..., Reads(...)]`, for a value that is no field of a settings class."""
+    reads: Reads = get_args(kind)[1]
+    return reads.parse
 
 
 class Unquoted(str):

@@ -37,10 +37,27 @@ def arn(service: str, resource: str) -> Reads:
     return matching(pattern, f"an ARN like {example}", tokens=True)
 
 
+def literal_part(value: str | None, index: int) -> str | None:
+    """A part of an ARN (3 is the region, 4 the account), when it is known at synth time."""
+    return None if not value or is_token(value) else value.split(":")[index]
+
+
 def resource_id(prefix: str) -> Reads:
     """For `Annotated[str, resource_id("subnet")]`."""
     example = f"{prefix}-0123456789abcdef0"
     return matching(rf"{prefix}-[0-9a-f]{{8,17}}", f"an id like {example}", lower=True, tokens=True)
+
+
+def training_plan(if_a_block: str) -> Reads:
+    """A plan's ARN. People often give an EC2 Capacity Block instead, and are then told `if_a_block`."""
+    plan = arn("sagemaker", "training-plan")
+
+    def parse(given: object) -> object:
+        if re.search(r"(?i)^\s*c[rb]-|:capacity-(reservation|block)/", str(given)):
+            raise ValueError(if_a_block)
+        return plan.parse(given)
+
+    return Reads(parse)
 
 
 def account_id(given: object) -> str:
@@ -106,5 +123,5 @@ AnyInstanceType = Annotated[
 AccountId = Annotated[str, Reads(account_id, {"type": ["string", "integer"]})]
 Email = Annotated[str, matching(r"[^@\s,;<>]+@[^@\s,;<>]+\.[^@\s,;<>]+", "an email address", tokens=True)]
 RoleArn = Annotated[str, arn("iam", "role")]
-TrainingPlanArn = Annotated[str, arn("sagemaker", "training-plan")]
+SubnetId = Annotated[str, resource_id("subnet")]
 ReservationId = Annotated[str, resource_id("cr")]

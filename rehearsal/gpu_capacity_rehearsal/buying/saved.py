@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from gpu_capacity.config.files import read_json
 from gpu_capacity_rehearsal.buying.books import Segment
 from gpu_capacity_rehearsal.buying.market import Offer, Request, next_changeover
 from gpu_capacity_rehearsal.buying.zones import zone_named, zones_of
 from gpu_capacity_runtime.regions import region_of_zone
-from gpu_capacity_runtime.settings import InputError
+from gpu_capacity_runtime.settings import InputError, parser_of
 from gpu_capacity_runtime.settings.identifiers import AnyInstanceType, ZoneName, matching
 from gpu_capacity_runtime.settings.values import between, dollars, literal, moment, shown
 
@@ -142,7 +142,7 @@ def _read_offering(fields: _Fields, number: int) -> _Saved:
     parts = [_Fields(part, f"{fields.place}, segment {n}") for n, part in enumerate(listed or (), 1)]
     is_plan = fields.has("TrainingPlanOfferingId", "ReservedCapacityOfferings")
     sized = parts[0] if parts and is_plan else fields
-    instance_type = get_args(AnyInstanceType)[1].parse
+    instance_type = parser_of(AnyInstanceType)
     return _Saved(
         id=str(fields.optional(_ID.parse, *_ID_KEYS) or f"{'tpo' if is_plan else 'cb'}-{number:017x}"),
         is_plan=is_plan,
@@ -167,7 +167,7 @@ def _read_piece(fields: _Fields) -> _Piece:
             end = next_changeover(end)
     if end is not None and end <= start:
         raise InputError(f"{fields.place}: does not end after it starts. Check its dates and duration.")
-    return _Piece(fields.optional(get_args(ZoneName)[1].parse, "AvailabilityZone"), start, end)
+    return _Piece(fields.optional(parser_of(ZoneName), "AvailabilityZone"), start, end)
 
 
 def _whole(lowest: int, highest: int) -> Callable[[Any], Any]:
