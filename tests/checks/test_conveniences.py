@@ -3,13 +3,17 @@
 import inspect
 import json
 
+import pytest
+
 import gpu_capacity
 from scripts import public
+from tests.support.clean import nag_findings
 from tests.support.files import EVERYTHING
 from tests.support.synth import synth_app
 
 
-def test_each_grant_metric_and_rule_reaches_the_template():
+@pytest.fixture(scope="module")
+def synthesized():
     def build(app):
         from aws_cdk import Stack
         from aws_cdk import aws_iam as iam
@@ -35,8 +39,14 @@ def test_each_grant_metric_and_rule_reaches_the_template():
                     made[id] = "EventPattern"
         return made
 
-    synthesized = synth_app(build)
+    return synth_app(build)
 
+
+def test_no_grant_leaves_its_grantee_with_a_cdk_nag_finding(synthesized):
+    assert nag_findings(synthesized.app) == []
+
+
+def test_each_grant_metric_and_rule_reaches_the_template(synthesized):
     resources = [each for stack in synthesized.stacks for each in stack.template["Resources"].items()]
     assert len(synthesized.built) > 50
     for id, key in synthesized.built.items():

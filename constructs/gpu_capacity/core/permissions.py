@@ -64,6 +64,7 @@ def acknowledge_wildcards(scope: IConstruct, resources: Sequence[str], reason: s
         return _spellings[token[0]]
 
     wild = (_TOKEN.sub(spelled, resource) for resource in resources if "*" in resource)
+    wild = (each.replace("${", "<").replace("}", ">") for each in wild)  # variables, of IAM or of Fn::Sub
     _acknowledged(scope).add((f"AwsSolutions-IAM5[Resource::{each}]" for each in wild), reason)
 
 
@@ -97,7 +98,7 @@ def _as_nag_spells(value: Any) -> str:
         case {"Fn::GetAtt": [name, attribute]}:
             return f"<{name}.{attribute}>"
         case {"Fn::Sub": str(text)}:
-            return text.replace("${", "<").replace("}", ">")
+            return text
         case {"Fn::ImportValue": name}:
             return _as_nag_spells(name)
     return str(value)
