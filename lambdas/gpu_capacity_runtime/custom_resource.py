@@ -47,8 +47,12 @@ class Request:
     kind: Literal["Create", "Update", "Delete"]
     properties: Mapping[str, Any]
     old_properties: Mapping[str, Any]
+    logical_id: str
     physical_id: str
-    """The logical id, until an `Answer` gives another. A Delete also follows a Create that failed."""
+    """The logical id, until an `Answer` gives another.
+
+    A Delete also follows a Create that failed. If no answer had arrived, CloudFormation makes this id up.
+    """
     stack_id: str
     request_id: str
 
@@ -179,6 +183,7 @@ class _Reply:
             kind=event["RequestType"],
             properties=event.get("ResourceProperties", {}),
             old_properties=event.get("OldResourceProperties", {}),
+            logical_id=event["LogicalResourceId"],
             physical_id=event.get("PhysicalResourceId") or event["LogicalResourceId"],
             stack_id=event["StackId"],
             request_id=event["RequestId"],
@@ -210,5 +215,5 @@ class _Reply:
             except OSError as error:
                 log.warning("CloudFormation did not take the answer: %s", error)
                 clock.sleep(attempt / 2)
-        # If this one fails too, Lambda runs the handler again, while CloudFormation still waits.
+        # If this one fails too, CloudFormation waits on: for Lambda's repeat, if any, or its time-out.
         send(self._event["ResponseURL"], body)

@@ -196,6 +196,19 @@ def test_the_rollback_of_a_create_that_was_never_answered_finds_and_cancels_it(p
     assert [held.state for held in provider.made.values()] == ["cancelled"]
 
 
+@pytest.mark.parametrize("blind_reads", [0, 2])
+def test_a_create_whose_answer_never_arrived_is_cancelled_under_any_id(provider, blind_reads):
+    provider.send("Create")
+    blind = [{"CapacityReservations": []}] * blind_reads
+    provider.world.cloud.wrap(
+        lambda call, proceed: blind.pop() if blind and call.operation.startswith("Describe") else proceed()
+    )
+
+    answer = provider.send("Delete", "my-stack-Later-1ABC2DEF3GHI")  # which CloudFormation makes up
+
+    assert (answer["Status"], [held.state for held in provider.made.values()]) == ("SUCCESS", ["cancelled"])
+
+
 def test_a_renamed_construct_neither_doubles_nor_cancels_the_reservation(provider):
     provider.send("Create")
 

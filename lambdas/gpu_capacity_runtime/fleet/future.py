@@ -23,6 +23,7 @@ STATE_CHANGE_PREFIX = "EC2 Capacity Reservation "
 
 _OWNER_TAG = f"{TAG_PREFIX}owner"
 _OVER = ("cancelled", "cancelling", "expired", "failed", "unsupported")
+_SECONDS_BEFORE_EACH_LOOK = (0, 30, 50)  # within the function's two minutes
 _NOT_DELIVERED = ("delayed", "failed", "unsupported")
 
 
@@ -75,8 +76,7 @@ def _label() -> str:
 
 
 def _owner(request: Request) -> str:
-    """Until a Create has succeeded, the physical id is the logical one."""
-    return hashlib.sha256(f"{request.stack_id}/{request.physical_id}".encode()).hexdigest()[:32]
+    return hashlib.sha256(f"{request.stack_id}/{request.logical_id}".encode()).hexdigest()[:32]
 
 
 def _live() -> list[dict[str, Any]]:
@@ -153,14 +153,20 @@ def _size(reservation: Mapping[str, Any]) -> int:
     return int(reservation["TotalInstanceCount"] or committed)
 
 
+def _made_by(request: Request) -> list[dict[str, Any]]:
+    if request.physical_id.startswith("cr-"):
+        return [each for each in _live() if each["CapacityReservationId"] == request.physical_id]
+    # The Create failed or was never answered. EC2 may have acted all the same, and may not list it yet.
+    for pause in _SECONDS_BEFORE_EACH_LOOK:
+        clock.sleep(pause)
+        if found := [each for each in _live() if aws.tags_of(each).get(_OWNER_TAG) == _owner(request)]:
+            return found
+    return []
+
+
 def _delete(request: Request) -> None:
-    for reservation in _live():
+    for reservation in _made_by(request):
         reservation_id = reservation["CapacityReservationId"]
-        # By its tag when the Create failed, since EC2 may have acted all the same.
-        if reservation_id != request.physical_id and aws.tags_of(reservation).get(_OWNER_TAG) != _owner(
-            request
-        ):
-            continue
         if is_committed(reservation, clock.now()):
             key = os.environ[KEY_VARIABLE]
             message = (
