@@ -162,6 +162,16 @@ def test_a_function_that_fails_is_a_failed_assumption():
     )
 
 
+def test_a_function_that_cannot_be_asked_is_no_pass():
+    with deployed(lab_app()) as world:
+        s = Scene(world)
+        s.refuse("Invoke", "AccessDeniedException")
+
+        result = s.cli("verify", "--json")
+
+    assert (result.code, with_result(result, "failed")) == (1, [("keeper", "It can be asked")])
+
+
 def test_an_older_keeper_is_not_called_because_it_would_set_to_work():
     with deployed(lab_app(), without_variable=ANSWERS_VARIABLE) as world:
         result = Scene(world).cli("verify", "--json")

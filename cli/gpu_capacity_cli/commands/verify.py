@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import typer
+from botocore.config import Config
 
 from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
@@ -17,6 +18,7 @@ from gpu_capacity_runtime.settings import InputError
 from gpu_capacity_runtime.verifying import Trial, Verdict
 
 _COLUMNS = ("result", "role", "region", "assumption", "detail")
+_SECONDS_TO_ANSWER = 330  # a sweep may take five minutes to list quotas under throttling
 _PACKAGE = "gpu_capacity_runtime."
 _WHY_NOT = {
     "account.region_handlers.follow": "It runs only while a region is being enabled.",
@@ -114,17 +116,18 @@ def _ask(name: str, role: str, function: Mapping[str, Any]) -> Iterator[Verdict 
     if verifying.ANSWERS_VARIABLE not in _variables(function):
         yield NotTried(role, _TOO_OLD)
         return
-    client = aws.client("lambda", attempts=1)
+    config = aws.client("lambda", attempts=1).meta.config.merge(Config(read_timeout=_SECONDS_TO_ANSWER))
+    client = aws.session().create_client("lambda", config=config)
+    trial = Trial(role, client.meta.region_name)
     try:
         jobs = {"jobs": parameters.load_all(name, JOBS_PATH)} if role.startswith("sweep-") else {}
         payload = json.dumps(verifying.REQUEST | jobs).encode()
         reply = client.invoke(FunctionName=function["FunctionName"], Payload=payload)
         answer = json.loads(reply["Payload"].read())
     except aws.AWS_ERRORS as error:
-        yield NotTried(role, f"It could not be asked. {aws.error_text(error)}")
+        yield trial.verdict("It can be asked", False, aws.error_text(error))
         return
     if reply.get("FunctionError"):
-        trial = Trial(role, client.meta.region_name)
         yield trial.verdict("It can read its settings and answer", False, answer.get("errorMessage", ""))
     else:
         yield from _verdicts_in(answer)
