@@ -9,7 +9,7 @@ import gpu_capacity
 from scripts import public
 from tests.support.clean import nag_findings
 from tests.support.files import EVERYTHING
-from tests.support.synth import synth_app
+from tests.support.synth import synth_app, synth_stack
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,20 @@ def test_each_grant_metric_and_rule_reaches_the_template(synthesized):
     for id, key in synthesized.built.items():
         about_it = [json.dumps(each) for each in resources if id in json.dumps(each)]
         assert any(key in text for text in about_it), id
+
+
+def test_an_imported_role_gets_the_reasons_for_its_wildcards_too():
+    def build(stack):
+        from aws_cdk import aws_iam as iam
+
+        role = iam.Role.from_role_name(stack, "Theirs", "nodes")
+        groups = {"train": {"instance_type": "ml.p5.48xlarge", "instance_count": 2}}
+        cluster = gpu_capacity.HyperPodCluster(
+            stack, "Cluster", cluster_name="lab", availability_zone="us-east-1a", groups=groups, role=role
+        )
+        cluster.grant_connect(iam.Group.from_group_name(stack, "People", "people"))
+
+    assert nag_findings(synth_stack(build).app) == []
 
 
 def is_public(kind):

@@ -48,3 +48,12 @@ def test_a_config_named_in_a_very_large_context_is_the_one_that_is_built(tmp_pat
 
     assert done.returncode == 0, done.stderr
     assert [stack.name for stack in read_stacks(tmp_path / "cdk.out")] == ["gpu-capacity-example"]
+
+
+@pytest.mark.parametrize("named", ["", " ", True, ["a.yaml"]])
+def test_a_config_key_that_names_no_file_does_not_mean_the_default(tmp_path, named):
+    (tmp_path / "capacity.yaml").write_bytes((ROOT / "capacity.yaml").read_bytes())
+
+    done = synth(tmp_path, CDK_CONTEXT_JSON=json.dumps({"config": named}))
+
+    assert (done.returncode, "context key 'config'" in done.stderr) == (2, True), done.stderr

@@ -63,7 +63,7 @@ class Price(Settings):
     usd_per_hour: Dollars
     """For one instance or UltraServer, without operating system fees."""
     as_of: Day
-    """When it held. The newest price is used."""
+    """When it held. The newest price that names the region is used, or else the newest that names none."""
     regions: tuple[Region, ...] = ()
     """Where it holds. Default: wherever no other price names the region."""
 

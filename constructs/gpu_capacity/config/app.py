@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_capacity.config import warm_up
@@ -49,10 +48,10 @@ def _synth() -> None:
     app.synth()
 
 
-def _load(path: str | None) -> "Config":
-    from gpu_capacity.config.load import DEFAULT_CONFIG, load_config
+def _load(named: object) -> "Config":
+    from gpu_capacity.config.load import config_named, load_config
 
-    return load_config(Path(path or DEFAULT_CONFIG))
+    return load_config(config_named(named))
 
 
 def _prepare_asset() -> None:

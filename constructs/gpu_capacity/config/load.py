@@ -40,6 +40,18 @@ class Config(FleetSection, HyperPodSection, JobsSection, BlocksSection, BuyingSe
                 yield topic
 
 
+def config_named(context_value: object) -> Path:
+    """The file that the CDK context key `config` stands for."""
+    if context_value is None:
+        return DEFAULT_CONFIG
+    if not isinstance(context_value, str) or not context_value.strip():  # such as an unset shell variable
+        raise InputError(
+            f"The context key 'config' is {context_value!r}, which names no file. "
+            f"Give a path, or leave the key out for {DEFAULT_CONFIG}."
+        )
+    return Path(context_value)
+
+
 def load_config(path: Path) -> Config:
     return read_config(Document.read(path))
 

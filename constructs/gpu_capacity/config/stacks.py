@@ -7,7 +7,7 @@ from aws_cdk import Stack
 from constructs import Construct
 
 from gpu_capacity.config.deployment import Deployment
-from gpu_capacity.config.load import DEFAULT_CONFIG, Config, load_config
+from gpu_capacity.config.load import Config, config_named, load_config
 
 
 def add_stacks(scope: Construct, config: str | Path | None = None) -> list[Stack]:
@@ -15,7 +15,7 @@ def add_stacks(scope: Construct, config: str | Path | None = None) -> list[Stack
 
     The file is `config`, else the one named by the CDK context key `config`, else capacity.yaml.
     """
-    path = Path(config or scope.node.try_get_context("config") or DEFAULT_CONFIG)
+    path = Path(config) if config else config_named(scope.node.try_get_context("config"))
     return build_stacks(scope, load_config(path))
 
 

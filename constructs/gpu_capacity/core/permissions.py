@@ -6,7 +6,7 @@ from typing import Any
 
 from aws_cdk import Acknowledgment, Validations
 from aws_cdk import aws_iam as iam
-from constructs import Construct, IConstruct
+from constructs import IConstruct
 
 from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import remembered
@@ -68,9 +68,11 @@ def acknowledge_wildcards(scope: IConstruct, resources: Sequence[str], reason: s
     _acknowledged(scope).add((f"AwsSolutions-IAM5[Resource::{each}]" for each in wild), reason)
 
 
-def _policy_holder(grantee: iam.IGrantable) -> Construct | None:
-    principal = grantee if isinstance(grantee, iam.Role) else grantee.grant_principal
-    return next((each for each in (principal, grantee) if isinstance(each, Construct)), None)
+def _policy_holder(grantee: iam.IGrantable) -> Any:
+    """Not by `isinstance`: an imported role is a construct only on Node's side."""
+    if isinstance(grantee, iam.Role):
+        return grantee
+    return next((each for each in (grantee.grant_principal, grantee) if hasattr(each, "node")), None)
 
 
 class _Acknowledged:
