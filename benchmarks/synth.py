@@ -3,6 +3,10 @@
 from benchmarks.measure import APP, EMPTY_APP, EVERYTHING, ROOT, median_seconds
 
 ROUNDS = 9
+OWN_APP = (
+    "-c",
+    "import aws_cdk, gpu_capacity; app = aws_cdk.App(); gpu_capacity.add_stacks(app); app.synth()",
+)
 
 
 def main() -> None:
@@ -11,6 +15,7 @@ def main() -> None:
         "empty app": (EMPTY_APP, ROOT),
         "capacity.yaml": (APP, ROOT),
         "examples/everything": (APP, EVERYTHING),
+        "that, by add_stacks": (OWN_APP, EVERYTHING),
     }
     seconds = median_seconds(programs, ROUNDS)
     print(f"Median of {ROUNDS} fresh processes")
