@@ -20,6 +20,11 @@ _MOST_THREADS = 16
 THROTTLED = ("RequestLimitExceeded", "ThrottlingException")
 """How EC2 and SageMaker turn a call away before they act on it. A purchase's money is freed on these."""
 _SOUNDS_THROTTLED = (*THROTTLED, "Throttl", "TooManyRequests")  # part of any service's code; enough to retry
+_CREDENTIALS = {
+    "aws_access_key_id": "AccessKeyId",
+    "aws_secret_access_key": "SecretAccessKey",
+    "aws_session_token": "SessionToken",
+}
 
 _creating = threading.Lock()  # botocore's clients are thread-safe; creating them is not
 
@@ -59,18 +64,23 @@ def cached_client(service: str, region: str | None, attempts: int) -> Any:
     return session().create_client(service, region_name=region, config=config)
 
 
-def client_as(credentials: Mapping[str, str], service: str, region: str, *, attempts: int = 4) -> Any:
-    """Like `client`, with the `Credentials` of an assumed role."""
+def own_client(
+    service: str,
+    region: str | None = None,
+    *,
+    attempts: int = 4,
+    credentials: Mapping[str, str] | None = None,
+    read_timeout: int | None = None,
+) -> Any:
+    """Like `client`, but with the `Credentials` of an assumed role, or another time-out. It is not shared."""
+    from botocore.config import Config
+
     config = client(service, region, attempts=attempts).meta.config
+    if read_timeout:
+        config = config.merge(Config(read_timeout=read_timeout))
+    keys = {} if credentials is None else {name: credentials[key] for name, key in _CREDENTIALS.items()}
     with _creating:
-        return session().create_client(
-            service,
-            region_name=region,
-            aws_access_key_id=credentials["AccessKeyId"],
-            aws_secret_access_key=credentials["SecretAccessKey"],
-            aws_session_token=credentials["SessionToken"],
-            config=config,
-        )
+        return session().create_client(service, region_name=region, config=config, **keys)
 
 
 def pages(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import typer
-from botocore.config import Config
 
 from gpu_capacity.config.review import Table
 from gpu_capacity_cli import options, output
@@ -100,10 +99,11 @@ def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried
         raise InputError(
             f"Nothing named '{name}' is deployed in this account and region. Check --name and --region."
         )
+    client = aws.own_client("lambda", attempts=1, read_timeout=_SECONDS_TO_ANSWER)
     for function in sorted(functions, key=lambda each: (each["Handler"], each["FunctionName"])):
         handler = function["Handler"].removeprefix(_PACKAGE)
         if role := verifying.ROLES.get(handler):
-            yield from _ask(name, role, function)
+            yield from _ask(client, name, role, function)
         elif not handler.startswith("buying."):
             yield NotTried(handler.removesuffix(".handler"), _WHY_NOT.get(handler, _RUN_BY_THE_DEPLOY))
 
@@ -112,12 +112,10 @@ def _variables(function: Mapping[str, Any]) -> Mapping[str, str]:
     return dict(function.get("Environment", {}).get("Variables", {}))
 
 
-def _ask(name: str, role: str, function: Mapping[str, Any]) -> Iterator[Verdict | NotTried]:
+def _ask(client: Any, name: str, role: str, function: Mapping[str, Any]) -> Iterator[Verdict | NotTried]:
     if verifying.ANSWERS_VARIABLE not in _variables(function):
         yield NotTried(role, _TOO_OLD)
         return
-    config = aws.client("lambda", attempts=1).meta.config.merge(Config(read_timeout=_SECONDS_TO_ANSWER))
-    client = aws.session().create_client("lambda", config=config)
     trial = Trial(role, client.meta.region_name)
     try:
         jobs = {"jobs": parameters.load_all(name, JOBS_PATH)} if role.startswith("sweep-") else {}

@@ -18,4 +18,4 @@ def clients_as(role_arn: str, region: str) -> Clients:
     credentials = aws.client("sts", region).assume_role(
         RoleArn=role_arn, RoleSessionName="gpu-capacity-doctor", Policy=to_json(_ONLY_READING)
     )["Credentials"]
-    return functools.partial(aws.client_as, credentials)
+    return functools.partial(aws.own_client, credentials=credentials)
