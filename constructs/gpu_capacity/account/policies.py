@@ -1,7 +1,6 @@
 """Managed policies for the people and pipelines that work with GPU capacity."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from gpu_capacity.account.checking import given_or_unique_name, refuse_other_par
 from gpu_capacity.account.statements import MEANINGS, Reach, purchase_guard_document
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.declare import declare, settings_from, warn
-from gpu_capacity.core.permissions import acknowledge_wildcards, role_arn_of
+from gpu_capacity.core.permissions import TOKEN, acknowledge_wildcards, role_arn_of
 from gpu_capacity_runtime.account.settings import Policy, PurchaseGuard, Readiness
 from gpu_capacity_runtime.settings import InputError, read
 
@@ -185,7 +184,7 @@ class CapacityPolicies(Construct):
             (reach.home_region, "r" * 14),
         ):
             text = text.replace(token, longest)
-        if (size := len(re.sub(r"\$\{Token\[[^]]*\]\}", "a" * 100, text))) > most:
+        if (size := len(TOKEN.sub("a" * 100, text))) > most:
             raise InputError(
                 f"{self.node.path}: the {what} policy takes {size:,} characters, and AWS allows {most:,}. "
                 "Name fewer regions, deployments, roles or tags, or use * in the roles' names."

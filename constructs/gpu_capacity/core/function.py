@@ -56,6 +56,8 @@ class RuntimeFunction(Construct):
             handler=f"gpu_capacity_runtime.{handler}",
             role=self.role,
             log_group=logs_,
+            logging_format=lambda_.LoggingFormat.JSON,
+            memory_size=MEMORY_MIB,
             timeout=seconds(timeout_seconds),
             environment={
                 parameters.NAME_VARIABLE: name,
@@ -131,6 +133,4 @@ def _common_to_functions(stack: Stack) -> dict[str, Any]:
         "code": lambda_.Code.from_asset(str(asset.folder), asset_hash=asset.hash),
         "runtime": lambda_.Runtime.PYTHON_3_14,
         "architecture": lambda_.Architecture.ARM_64,
-        "logging_format": lambda_.LoggingFormat.JSON,
-        "memory_size": MEMORY_MIB,
     }

@@ -11,7 +11,7 @@ from constructs import IConstruct
 from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import remembered
 
-_TOKEN = re.compile(r"\$\{Token\[[^]]*\]\}")
+TOKEN = re.compile(r"\$\{Token\[[^]]*\]\}")
 _spellings: dict[str, str] = {}
 
 
@@ -63,7 +63,7 @@ def acknowledge_wildcards(scope: IConstruct, resources: Sequence[str], reason: s
             _spellings[token[0]] = _as_nag_spells(place_of(scope).stack.resolve(token[0]))
         return _spellings[token[0]]
 
-    wild = (_TOKEN.sub(spelled, resource) for resource in resources if "*" in resource)
+    wild = (TOKEN.sub(spelled, resource) for resource in resources if "*" in resource)
     wild = (each.replace("${", "<").replace("}", ">") for each in wild)  # variables, of IAM or of Fn::Sub
     _acknowledged(scope).add((f"AwsSolutions-IAM5[Resource::{each}]" for each in wild), reason)
 
