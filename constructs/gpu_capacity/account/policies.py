@@ -12,7 +12,8 @@ from gpu_capacity.account.checking import given_or_unique_name, refuse_other_par
 from gpu_capacity.account.statements import MEANINGS, Reach, purchase_guard_document
 from gpu_capacity.catalogue import region_warnings
 from gpu_capacity.core.declare import declare, settings_from, warn
-from gpu_capacity.core.permissions import TOKEN, acknowledge_wildcards, role_arn_of
+from gpu_capacity.core.findings import TOKEN, acknowledge_wildcards
+from gpu_capacity.core.permissions import role_arn_of
 from gpu_capacity_runtime.account.settings import Policy, PurchaseGuard, Readiness
 from gpu_capacity_runtime.settings import InputError, read
 

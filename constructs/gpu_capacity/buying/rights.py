@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from aws_cdk import aws_iam as iam
 
-from gpu_capacity.core.permissions import acknowledge_wildcards, allow, allow_listing
+from gpu_capacity.core.findings import acknowledge_wildcards
+from gpu_capacity.core.permissions import allow, allow_listing
 from gpu_capacity.core.place import place_of
 from gpu_capacity_runtime.buying import tags
 

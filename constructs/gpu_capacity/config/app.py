@@ -38,13 +38,15 @@ def _synth() -> None:
         from aws_cdk import App  # mostly waiting for Node to start
 
         meanwhile.submit(lambda: warm_up.load_in_python(early.result().topics()))
-        app = App()
+        app = App(stack_traces=False, tree_metadata=False)
         named = app.node.try_get_context("config")
         config = (early if named == expected else meanwhile.submit(_load, named)).result()
         warm_up.load_in_node(config.topics(), app)
     from gpu_capacity.config.stacks import build_stacks
+    from gpu_capacity.core.findings import without_nag
 
-    build_stacks(app, config)
+    with without_nag():
+        build_stacks(app, config)
     app.synth()
 
 

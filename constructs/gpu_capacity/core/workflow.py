@@ -9,8 +9,8 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
+from gpu_capacity.core.findings import acknowledge_wildcards
 from gpu_capacity.core.function import log_group
-from gpu_capacity.core.permissions import acknowledge_wildcards
 from gpu_capacity.core.shared import minutes, remembered, seconds
 
 _ANY_ERROR = "States.ALL"

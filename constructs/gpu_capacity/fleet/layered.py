@@ -16,8 +16,9 @@ from constructs import Construct
 from gpu_capacity.blocks.images import image_id, image_parameter
 from gpu_capacity.core.alerts import alarm, alert_topic, event_rule
 from gpu_capacity.core.declare import catalogue_of, declare, refuse_both, settings_from, warn
+from gpu_capacity.core.findings import acknowledge
 from gpu_capacity.core.network import EveryZoneNetwork, imported_vpc
-from gpu_capacity.core.permissions import acknowledge, attach_aws_policy, service_principal
+from gpu_capacity.core.permissions import attach_aws_policy, service_principal
 from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity.core.shared import found_or_made, minutes
 from gpu_capacity.fleet import rules

@@ -19,7 +19,8 @@ from constructs import Construct
 
 from gpu_capacity.core.alerts import alert_topic, event_rule, subscribe
 from gpu_capacity.core.declare import catalogue_of, declare, refuse_both, settings_from, warn
-from gpu_capacity.core.permissions import acknowledge, allow
+from gpu_capacity.core.findings import acknowledge
+from gpu_capacity.core.permissions import allow
 from gpu_capacity.core.place import literal_region, place_of
 from gpu_capacity.hyperpod import addresses, advice, checks, properties
 from gpu_capacity.hyperpod.network import ClusterNetwork

@@ -7,8 +7,8 @@ from aws_cdk import Aws, CfnTag
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
+from gpu_capacity.core.findings import acknowledge
 from gpu_capacity.core.network import add_nat, imported_vpc
-from gpu_capacity.core.permissions import acknowledge
 from gpu_capacity.hyperpod import addresses
 from gpu_capacity_runtime.hyperpod.settings import ClusterSettings, Nodes
 

@@ -14,8 +14,8 @@ from aws_cdk import aws_s3_assets as s3_assets
 from aws_cdk import aws_s3_deployment as s3_deployment
 from constructs import Construct
 
+from gpu_capacity.core.findings import acknowledge, acknowledge_aws_policy, acknowledge_wildcards
 from gpu_capacity.core.function import log_group
-from gpu_capacity.core.permissions import acknowledge, acknowledge_wildcards, aws_policy_rule
 from gpu_capacity_runtime.hyperpod.settings import Lifecycle
 from gpu_capacity_runtime.settings import InputError
 
@@ -72,7 +72,7 @@ class Scripts(Construct):
     def _acknowledge_uploader(self, role: iam.IRole, source: s3.IBucket) -> None:
         function, reason = role.node.scope, "CDK's own BucketDeployment function, as CDK makes it."
         assert function
-        acknowledge(function, aws_policy_rule("service-role/AWSLambdaBasicExecutionRole"), reason)
+        acknowledge_aws_policy(function, "service-role/AWSLambdaBasicExecutionRole", reason)
         actions = ("Abort*", "DeleteObject*", "GetBucket*", "GetObject*", "List*")
         for rule in ("L1", *(f"IAM5[Action::s3:{action}]" for action in actions)):
             acknowledge(function, f"AwsSolutions-{rule}", reason)

@@ -11,7 +11,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
-from gpu_capacity.core.permissions import acknowledge_wildcards
+from gpu_capacity.core.findings import acknowledge_wildcards
 from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import minutes
 from gpu_capacity.core.workflow import acknowledge_invoking, next_is, retry, state_machine, step, wait
