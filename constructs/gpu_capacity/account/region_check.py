@@ -48,9 +48,7 @@ class _OptInCheck(Check):
 
     def _follow(self, check: RuntimeFunction, task: RegionTask, topic: sns.ITopic | None) -> None:
         """Enabling can take hours, and a custom resource gets one."""
-        from aws_cdk import aws_stepfunctions as sfn
-
-        from gpu_capacity.core.workflow import acknowledge_invoking, state_machine, step, wait
+        from gpu_capacity.core.workflow import SUCCEED, if_true, state_machine, step, wait
 
         follower = RuntimeFunction(
             self,
@@ -63,17 +61,19 @@ class _OptInCheck(Check):
         )
         _may_opt_in(follower, task)
         follower.may_announce(topic)
-        look = step(self, "Look and ask again", follower.function, {"progress.$": "$"}, retries=20)
-        pause = wait(self, "Wait for AWS")
-        settled = sfn.Choice(self, "All settled?")
-        settled.when(sfn.Condition.boolean_equals("$.done", True), sfn.Succeed(self, "Announced"))
+        look, settled, pause, done = "Look and ask again", "All settled?", "Wait for AWS", "Announced"
         machine = state_machine(
             self,
             "Enabling",
-            start=look.next(settled.otherwise(pause.next(look))),
+            {
+                look: step(follower.arn, {"progress.$": "$"}, retries=20, then=settled),
+                settled: if_true("$.done", then=done, otherwise=pause),
+                pause: wait(then=look),
+                done: SUCCEED,
+            },
+            invokes=[follower.arn],
             comment="Follows the enabling of opt-in regions, which outlasts a deploy",
         )
-        acknowledge_invoking(machine, follower.function)
         if topic:
             alarm(
                 self,

@@ -92,7 +92,7 @@ class CapacityBuyer(Construct):
         self.purchase_role: iam.IRole = purchaser.role
         self._purchase_rights = rights.PurchaseRights(purchaser.role, self.name)
 
-        self.state_machine = buying_workflow(self, planner.function, purchaser.function)
+        self.state_machine = buying_workflow(self, planner=planner.arn, purchaser=purchaser.arn)
         for desk in (self._approve, self._operate):
             self.state_machine.grant_start_execution(desk.role)
         for index, arn in enumerate(self.settings.approvers):
@@ -243,7 +243,7 @@ class CapacityBuyer(Construct):
         return grant.combine(self.ledger.grant(grantee, "dynamodb:GetItem", "dynamodb:Query"))
 
     def _grant_invoke(self, desk: RuntimeFunction, grantee: iam.IGrantable) -> iam.Grant:
-        return allow(grantee, ["lambda:InvokeFunction"], [desk.function.function_arn])
+        return allow(grantee, ["lambda:InvokeFunction"], [desk.arn])
 
     def _ledger(self) -> dynamodb.Table:
         text = dynamodb.AttributeType.STRING

@@ -13,7 +13,7 @@ from typing import Any
 import jsii
 
 _EVERY_TOPIC = ("aws_iam.Role", "aws_sns.Topic", "aws_s3.Bucket", "aws_lambda.Function", "aws_logs.LogGroup")
-_WORKFLOW = ("aws_dynamodb.Table", "aws_stepfunctions.StateMachine", "aws_stepfunctions_tasks.LambdaInvoke")
+_WORKFLOW = ("aws_dynamodb.Table", "aws_stepfunctions.StateMachine")
 _ALARMED = ("aws_cloudwatch.Alarm", "aws_events.Rule", "aws_ssm.StringParameter")
 # Hints only: whatever is left out is loaded when it is needed.
 _SLOW_TO_LOAD = {

@@ -1,6 +1,7 @@
 """A Lambda function that runs one of the runtime's handlers."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from aws_cdk import Aws, CustomResource, RemovalPolicy, Stack
@@ -68,6 +69,10 @@ class RuntimeFunction(Construct):
             **_common_to_functions(place_of(scope).stack),
         )
 
+    @cached_property
+    def arn(self) -> str:
+        return self.function.function_arn
+
     def custom_resource(
         self,
         scope: Construct,
@@ -84,7 +89,7 @@ class RuntimeFunction(Construct):
             scope,
             id,
             resource_type=f"Custom::{kind}",
-            service_token=self.function.function_arn,
+            service_token=self.arn,
             service_timeout=seconds(timeout_seconds),
             properties={**given, **(properties or {})},
         )

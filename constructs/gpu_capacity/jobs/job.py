@@ -4,14 +4,13 @@ import functools
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aws_cdk import TimeZone
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3_assets as s3_assets
 from aws_cdk import aws_stepfunctions as sfn
-from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
 from gpu_capacity.core.parameter import settings_parameter
@@ -23,6 +22,9 @@ from gpu_capacity_runtime.announce import METRIC_NAMESPACE
 from gpu_capacity_runtime.jobs import events, request
 from gpu_capacity_runtime.jobs.settings import JOBS_PATH, DeployedJob, Job, StoredRequest
 from gpu_capacity_runtime.settings import InputError, SettingsError, is_token
+
+if TYPE_CHECKING:
+    from aws_cdk import aws_stepfunctions_tasks as tasks
 
 
 class SweepJob(Construct):
@@ -76,12 +78,14 @@ class SweepJob(Construct):
         *,
         overrides: Mapping[str, Any] | None = None,
         result_path: str | None = None,
-    ) -> tasks.StepFunctionsStartExecution:
+    ) -> "tasks.StepFunctionsStartExecution":
         """A state that runs the job to its end, and fails unless it completes.
 
         Its result has `job_name`, `region`, `instance_type`, `instance_count`, `model_artifacts` and
         `run_id`. A value in `overrides` may be a `JsonPath` into the state's input.
         """
+        from aws_cdk import aws_stepfunctions_tasks as tasks  # slow to load, and needed only here
+
         overrides = overrides or {}
         if problems := request.override_problems(self._kind, overrides):
             raise SettingsError(problems, f"{scope.node.path}/{id}: overrides")

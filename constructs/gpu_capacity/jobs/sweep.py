@@ -92,7 +92,7 @@ class InstancePreferenceSweep(Construct):
         machine_name = names.machine_name(self.name)
         self._executions = workflow.executions_of(self, f"{machine_name}:*")
         self.state_machine = workflow.sweep_machine(
-            self, machine_name, begin=self._begin.function, advance=self._advance.function, wake=wake.function
+            self, machine_name, begin=self._begin.arn, advance=self._advance.arn, wake=wake.arn
         )
         """Its input is `{"job": NAME, "overrides": {...}}`."""
         self._allow_handlers(wake, reap)

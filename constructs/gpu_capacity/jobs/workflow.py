@@ -6,97 +6,108 @@ number of steps, so that no wait and no job is too long for an execution's histo
 
 from typing import cast
 
-from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
-from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
-from gpu_capacity.core.findings import acknowledge_wildcards
-from gpu_capacity.core.place import place_of
-from gpu_capacity.core.shared import minutes
-from gpu_capacity.core.workflow import acknowledge_invoking, next_is, retry, state_machine, step, wait
+from gpu_capacity.core.permissions import allow
+from gpu_capacity.core.place import Place, place_of
+from gpu_capacity.core.workflow import ANY_ERROR, SUCCEED, States, by_next, state_machine, step, wait
 
 _STATE = {"run_id.$": "$.run_id", "steps.$": "$.steps"}
+# Step Functions makes this rule, to learn that a child execution has ended.
+_MANAGED_RULE = "rule/StepFunctionsGetEventsForStepFunctionsExecutionRule"
 
 
 def executions_of(scope: Construct, machine_name: str) -> str:
     return place_of(scope).arn("states", f"execution:{machine_name}")
 
 
-def _named(machine: sfn.StateMachine, name: str) -> sfn.StateMachine:
+def sweep_machine(scope: Construct, name: str, *, begin: str, advance: str, wake: str) -> sfn.StateMachine:
+    """The last three are the ARNs of those functions."""
+    place, leg_name = place_of(scope), f"{name}-leg"
+    leg_arn = place.arn("states", f"stateMachine:{leg_name}")
+    leg = state_machine(
+        scope,
+        "Leg",
+        _leg(place, advance=advance, wake=wake),
+        invokes=[advance, wake],
+        comment="Part of a run. Stop its parent, not this.",
+    )
+    run = state_machine(
+        scope,
+        "Run",
+        _run(place, begin=begin, leg=leg_arn),
+        invokes=[begin],
+        comment="Runs a job on the first capacity that exists.",
+    )
+    _name(leg, leg_name)
+    _name(run, name)
+    run.node.add_dependency(leg)
+    allow(run, ["states:StartExecution"], [leg_arn])
+    allow(
+        run,
+        ["states:DescribeExecution", "states:StopExecution"],
+        [executions_of(scope, f"{leg_name}*")],
+        wildcard_reason="The executions of its own legs.",
+    )
+    allow(
+        run,
+        ["events:PutTargets", "events:PutRule", "events:DescribeRule"],
+        [place.arn("events", _MANAGED_RULE)],
+    )
+    return run
+
+
+def _name(machine: sfn.StateMachine, name: str) -> None:
     cast(sfn.CfnStateMachine, machine.node.default_child).state_machine_name = name
-    return machine
 
 
-def sweep_machine(
-    scope: Construct,
-    name: str,
-    *,
-    begin: lambda_.IFunction,
-    advance: lambda_.IFunction,
-    wake: lambda_.IFunction,
-) -> sfn.StateMachine:
-    leg_name = f"{name}-leg"
-    leg = _named(_leg_machine(scope, advance=advance, wake=wake), leg_name)
-    # By name, so that the policy spells out whose executions may be stopped.
-    by_name = sfn.StateMachine.from_state_machine_name(scope, "LegByName", leg_name)
-    machine = _named(_run_machine(scope, begin=begin, leg=by_name), name)
-    machine.node.add_dependency(leg)
-    acknowledge_wildcards(machine, [executions_of(scope, f"{leg_name}*")], "The executions of its own legs.")
-    return machine
+def _integration(place: Place, action: str) -> str:
+    return place.arn("states", action, region="", account="")
 
 
-def _leg_machine(
-    scope: Construct, *, advance: lambda_.IFunction, wake: lambda_.IFunction
-) -> sfn.StateMachine:
-    states = Construct(scope, "LegStates")
-    # Hours of retries: when an execution fails, the reaper stops its job, however long that has trained.
-    look = step(states, "Advance", advance, _STATE, retries=100)
-    idle = wait(states, "Wait", "$.seconds")
-    listen = tasks.LambdaInvoke(
-        states,
-        "Wait for news",
-        lambda_function=wake,
-        integration_pattern=sfn.IntegrationPattern.WAIT_FOR_TASK_TOKEN,
-        payload=sfn.TaskInput.from_object({"run_id.$": "$.run_id", "token": sfn.JsonPath.task_token}),
-        task_timeout=sfn.Timeout.at("$.seconds"),
-        result_path=sfn.JsonPath.DISCARD,
-        retry_on_service_exceptions=False,
-    )
-    pause = sfn.Wait(states, "Wait without news", time=sfn.WaitTime.duration(minutes(1)))
-    listen.add_catch(look, errors=[sfn.Errors.TIMEOUT], result_path=sfn.JsonPath.DISCARD)
-    listen.add_catch(pause.next(look), errors=[sfn.Errors.ALL], result_path=sfn.JsonPath.DISCARD)
-    look.next(
-        sfn.Choice(states, "What next")
-        .when(next_is("wait"), idle.next(look))
-        .when(next_is("listen"), listen.next(look))
-        .otherwise(sfn.Succeed(states, "Hand back"))
-    )
-    machine = state_machine(scope, "Leg", start=look, comment="Part of a run. Stop its parent, not this.")
-    acknowledge_invoking(machine, advance, wake)
-    return machine
+def _leg(place: Place, *, advance: str, wake: str) -> States:
+    look = "Advance"
+    decided = "What next"
+    idle = "Wait"
+    listen = "Wait for news"
+    pause = "Wait without news"
+    done = "Hand back"
+    news = {"FunctionName": wake, "Payload": {"run_id.$": "$.run_id", "token.$": "$$.Task.Token"}}
+    return {
+        # Hours of retries: when an execution fails, the reaper stops its job, however long that has trained.
+        look: step(advance, _STATE, retries=100, then=decided),
+        decided: by_next(wait=idle, listen=listen, otherwise=done),
+        idle: wait("$.seconds", then=look),
+        listen: {
+            **step(_integration(place, "lambda:invoke.waitForTaskToken"), news, retries=0, then=look),
+            "TimeoutSecondsPath": "$.seconds",
+            "ResultPath": None,
+            "Catch": [
+                {"ErrorEquals": ["States.Timeout"], "ResultPath": None, "Next": look},
+                {"ErrorEquals": [ANY_ERROR], "ResultPath": None, "Next": pause},
+            ],
+        },
+        pause: {"Type": "Wait", "Seconds": 60, "Next": look},
+        done: SUCCEED,
+    }
 
 
-def _run_machine(scope: Construct, *, begin: lambda_.IFunction, leg: sfn.IStateMachine) -> sfn.StateMachine:
-    states = Construct(scope, "RunStates")
+def _run(place: Place, *, begin: str, leg: str) -> States:
+    decided = "What next"
+    follow = "Follow"
+    done = "Done"
+    failed = "Not completed"
     context = {"input.$": "$", "execution.$": "$$.Execution.Id", "started.$": "$$.Execution.StartTime"}
-    follow = tasks.StepFunctionsStartExecution(
-        states,
-        "Follow",
-        state_machine=leg,
-        integration_pattern=sfn.IntegrationPattern.RUN_JOB,
-        input=sfn.TaskInput.from_object(_STATE),
-        associate_with_parent=True,
-        output_path="$.Output",
-    )
-    retry(follow, 20)
-    choice = sfn.Choice(states, "What next")
-    choice.when(next_is("follow"), follow.next(choice))
-    choice.when(next_is("succeed"), sfn.Succeed(states, "Done", output_path="$.result"))
-    choice.otherwise(sfn.Fail(states, "Not completed", error_path="$.error", cause_path="$.cause"))
-    start = step(states, "Begin", begin, context, retries=20).next(choice)
-    machine = state_machine(
-        scope, "Run", start=start, comment="Runs a job on the first capacity that exists."
-    )
-    acknowledge_invoking(machine, begin)
-    return machine
+    parent = {"AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID.$": "$$.Execution.Id"}
+    child = {"StateMachineArn": leg, "Input": _STATE | parent}
+    return {
+        "Begin": step(begin, context, retries=20, then=decided),
+        decided: by_next(follow=follow, succeed=done, otherwise=failed),
+        follow: {
+            **step(_integration(place, "states:startExecution.sync:2"), child, retries=20, then=decided),
+            "OutputPath": "$.Output",
+        },
+        done: {**SUCCEED, "OutputPath": "$.result"},
+        failed: {"Type": "Fail", "ErrorPath": "$.error", "CausePath": "$.cause"},
+    }
