@@ -22,8 +22,8 @@ from gpu_capacity.core.place import place_of
 from gpu_capacity.core.shared import found_or_made, hours, seconds
 from gpu_capacity_runtime import parameters
 from gpu_capacity_runtime.announce import SOURCE
-from gpu_capacity_runtime.blocks import cleanup, duties, journal
-from gpu_capacity_runtime.blocks.timing import KEEPER_TIMEOUT, POLL
+from gpu_capacity_runtime.blocks import duties, journal
+from gpu_capacity_runtime.blocks.timing import CLEANUP_TIMEOUT, KEEPER_TIMEOUT, POLL
 from gpu_capacity_runtime.buying.events import FOUND, PAID, PAYMENT_FAILED, PLACED
 from gpu_capacity_runtime.settings import InputError, is_token
 
@@ -66,13 +66,14 @@ class Keeper(Construct):
             "Poll", "keeper", "Shares, launches into and watches blocks", int(KEEPER_TIMEOUT.total_seconds())
         )
         self._cleaner = self._function(
-            "Clean", "cleanup", "Removes what the keeper made", int(cleanup.TIMEOUT.total_seconds())
+            "Clean", "cleanup", "Removes what the keeper made", int(CLEANUP_TIMEOUT.total_seconds())
         )
+        self._target = targets.LambdaFunction(self.poller.function)
         self.rights = Rights(self.poller.role, name)
         self.rights.to_look()
         self.guard = RunGuard.of(scope)
         # Every duty comes after the clean-up, so none changes in a deploy that the guard refuses.
-        self._cleanup = self.cleanup_of(self, cleanup.EVERYTHING, before=[self.topic, self.guard.resource])
+        self._cleanup = self.cleanup_of(self, duties.EVERYTHING, before=[self.topic, self.guard.resource])
         self._add_alarms(self._trigger("Schedule", schedule=events.Schedule.rate(POLL_PERIOD)))
         self._hasten_on_events()
 
@@ -103,7 +104,7 @@ class Keeper(Construct):
             scope,
             "Cleanup",
             "GpuCapacityCleanup",
-            properties={cleanup.KEY_PROPERTY: key},
+            properties={duties.KEY_PROPERTY: key},
             timeout_seconds=20 * 60,
         )
         resource.node.add_dependency(*before)
@@ -171,8 +172,7 @@ class Keeper(Construct):
         schedule: events.Schedule | None = None,
         event_pattern: events.EventPattern | None = None,
     ) -> events.Rule:
-        target = targets.LambdaFunction(self.poller.function)
-        rule = events.Rule(self, id, schedule=schedule, event_pattern=event_pattern, targets=[target])
+        rule = events.Rule(self, id, schedule=schedule, event_pattern=event_pattern, targets=[self._target])
         rule.node.add_dependency(self._cleanup)
         return rule
 

@@ -13,6 +13,7 @@ _MADE_AT_RUN_TIME = "Made at run time, one for each block; a condition limits th
 class Rights:
     def __init__(self, role: iam.Role, name: str) -> None:
         self._role, self._name, self._place = role, name, place_of(role)
+        self._launches = False
         self._tagged = {"StringEquals": {f"aws:ResourceTag/{KEEPER_TAG}": name}}
         self._tagging = {"StringEquals": {f"aws:RequestTag/{KEEPER_TAG}": name}}
         self._shares = self._place.arn("ram", "resource-share/*", region="*")
@@ -56,6 +57,17 @@ class Rights:
         self._on_our_own(["ram:AssociateResourceShare", "ram:DisassociateResourceShare"], self._shares)
 
     def to_launch(self, instance_role: iam.IRole) -> None:
+        if not self._launches:
+            self._launches = True
+            self._to_make_groups()
+            self._to_be_vetted_by_auto_scaling()
+        to_ec2 = {"StringLike": {"iam:PassedToService": "ec2.amazonaws.com*"}}  # .cn in China
+        allow(self._role, ["iam:PassRole"], [instance_role.role_arn], conditions=to_ec2)
+
+    def to_resolve_image(self, parameter_path: str) -> None:
+        allow(self._role, ["ssm:GetParameters"], [self._place.parameter_arn(parameter_path)])
+
+    def _to_make_groups(self) -> None:
         allow_listing(self._role, "ec2:DescribeSubnets")
         allow(
             self._role,
@@ -78,12 +90,8 @@ class Rights:
             conditions={"StringEquals": {"ec2:CreateAction": ["CreateLaunchTemplate", "RunInstances"]}},
             wildcard_reason="Only as part of making the resource, whose id is not yet known.",
         )
-        self._to_be_vetted_by_auto_scaling(instance_role)
 
-    def to_resolve_image(self, parameter_path: str) -> None:
-        allow(self._role, ["ssm:GetParameters"], [self._place.parameter_arn(parameter_path)])
-
-    def _to_be_vetted_by_auto_scaling(self, instance_role: iam.IRole) -> None:
+    def _to_be_vetted_by_auto_scaling(self) -> None:
         """Auto Scaling tries a dry run of the launch, with the rights of whoever makes the group."""
         reason = "Auto Scaling checks that the caller could launch the template; only into a Capacity Block."
         into_a_block = {"StringEquals": {"ec2:InstanceMarketType": "capacity-block"}}
@@ -97,8 +105,6 @@ class Rights:
             *(self._place.arn("ec2", f"{kind}/*", account="") for kind in ("image", "snapshot")),
         ]
         allow(self._role, ["ec2:RunInstances"], parts, wildcard_reason=reason)
-        to_ec2 = {"StringLike": {"iam:PassedToService": "ec2.amazonaws.com*"}}  # .cn in China
-        allow(self._role, ["iam:PassRole"], [instance_role.role_arn], conditions=to_ec2)
         linked = "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
         allow(self._role, ["iam:CreateServiceLinkedRole"], [self._place.arn("iam", linked, region="")])
 

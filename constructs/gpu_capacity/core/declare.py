@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from aws_cdk import Annotations, Stack
-from constructs import Construct, Node
+from constructs import Construct
 
 from gpu_capacity.catalogue import Catalogue, builtin_catalogue
 from gpu_capacity.config.assembly import SETTINGS_METADATA
 from gpu_capacity.core.place import place_of
-from gpu_capacity.core.shared import remembered
+from gpu_capacity.core.shared import node_of, remembered
 from gpu_capacity_runtime.settings import (
     InputError,
     Problem,
@@ -78,7 +78,7 @@ def _record(scope: Construct, name: str, path: Sequence[str], value: object) -> 
     entry = json.dumps({"name": name, "path": list(path), "settings": value})
     # CDK would resolve a token here; spelled with an escape, it stays a token for the reader.
     entry = re.sub(r"([$#])\{Token\[[^\]]*\]\}", r"\1\\u007bToken[deploy-time]}", entry)
-    _node(scope).add_metadata(SETTINGS_METADATA, entry)
+    node_of(scope).add_metadata(SETTINGS_METADATA, entry)
 
 
 def warn(scope: Construct, warnings: Iterable[Problem]) -> None:
@@ -110,9 +110,4 @@ def _extended_catalogue(extra: str | None) -> Catalogue:
 
 @remembered
 def _catalogue_context(scope: Construct) -> str | None:
-    return cast(str | None, _node(scope).try_get_context(_CATALOGUE_CONTEXT))
-
-
-@remembered
-def _node(scope: Construct) -> Node:
-    return scope.node
+    return cast(str | None, node_of(scope).try_get_context(_CATALOGUE_CONTEXT))

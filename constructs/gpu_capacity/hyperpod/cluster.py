@@ -248,7 +248,7 @@ class HyperPodCluster(Construct):
 
     def _add_cluster(self, scripts: Mapping[str, Lifecycle]) -> sagemaker.CfnCluster:
         settings, storage, catalogue = self._settings, self.file_system, catalogue_of(self)
-        lustre = None
+        lustre, role_arn = None, self.role.role_arn
         if storage and settings.manages_slurm:
             lustre = {"DnsName": storage.attr_dns_name, "MountName": storage.attr_lustre_mount_name}
         groups = [
@@ -256,7 +256,7 @@ class HyperPodCluster(Construct):
                 settings,
                 member,
                 catalogue,
-                role_arn=self.role.role_arn,
+                role_arn=role_arn,
                 vpc_config=self._network.override_for(member.nodes),
                 scripts=scripts.get(member.name),
                 lustre=lustre,

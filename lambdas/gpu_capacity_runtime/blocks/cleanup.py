@@ -5,13 +5,12 @@ from typing import Any
 
 from gpu_capacity_runtime import clock, parameters
 from gpu_capacity_runtime.blocks import duties, groups, handoff, keeping
+from gpu_capacity_runtime.blocks.duties import EVERYTHING, KEY_PROPERTY
 from gpu_capacity_runtime.blocks.keeper import in_turn
 from gpu_capacity_runtime.blocks.poll import Poll
+from gpu_capacity_runtime.blocks.timing import CLEANUP_TIMEOUT
 from gpu_capacity_runtime.custom_resource import Answer, Request, answers
 
-KEY_PROPERTY = "Duty"
-EVERYTHING = "everything"
-TIMEOUT = timedelta(minutes=15)
 _TIME_TO_ANSWER = timedelta(minutes=2)
 _SECONDS_BETWEEN_LOOKS = 10
 
@@ -26,7 +25,7 @@ def handler(request: Request) -> Answer:
 
 def clean_up(key: str) -> None:
     """Release the blocks of one launcher, or of `EVERYTHING`, and wait for their instances to go."""
-    deadline = clock.now() + TIMEOUT - _TIME_TO_ANSWER
+    deadline = clock.now() + CLEANUP_TIMEOUT - _TIME_TO_ANSWER
     emptying: set[tuple[str, str]] = set()
 
     def release(poll: Poll) -> None:

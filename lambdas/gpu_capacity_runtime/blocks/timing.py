@@ -16,6 +16,7 @@ PATIENCE = timedelta(minutes=30)
 EMPTYING = timedelta(minutes=5)
 """A group is emptied this long before AWS begins to terminate, or it would replace what AWS terminates."""
 KEEPER_TIMEOUT = timedelta(minutes=5)
+CLEANUP_TIMEOUT = timedelta(minutes=15)
 
 _ENDED_STATES = ("expired", "cancelled", "failed", "payment-failed")
 
