@@ -11,16 +11,17 @@ from gpu_capacity.account.region_check import RegionCheck
 from gpu_capacity_runtime.account.settings import AccountSetup, Readiness
 from gpu_capacity_runtime.regions import may_be_off
 
-POLICIES_ID = "Policies"
 
-
-def add_setup(stack: Stack, name: str, settings: Readiness, topic: Callable[[], sns.ITopic | None]) -> None:
+def add_setup(
+    stack: Stack, name: str, settings: Readiness, topic: Callable[[], sns.ITopic | None]
+) -> CapacityPolicies | None:
     """A member's checks only warn, so that a failed one does not roll back its policies."""
     own = settings if isinstance(settings, AccountSetup) else None
+    policies = None
     if settings.policies or (own and own.purchase_guard):
-        CapacityPolicies(
+        policies = CapacityPolicies(
             stack,
-            POLICIES_ID,
+            "Policies",
             name=name,
             policies=settings.policies,
             policy_name_prefix=settings.policy_name_prefix
@@ -33,9 +34,7 @@ def add_setup(stack: Stack, name: str, settings: Readiness, topic: Callable[[], 
         )
     regions = None
     has_opt_in = bool(settings.local_zone_groups) or any(map(may_be_off, settings.all_regions))
-    if has_opt_in or not (
-        settings.needs or stack.node.try_find_child(POLICIES_ID)
-    ):  # a stack needs something
+    if has_opt_in or not (settings.needs or policies):  # a stack needs something
         regions = RegionCheck(
             stack,
             "Regions",
@@ -61,3 +60,4 @@ def add_setup(stack: Stack, name: str, settings: Readiness, topic: Callable[[], 
             topic=topic(),
         )
         CfnOutput(stack, "QuotaReport", value=quotas.report, description="What the quota check found")
+    return policies

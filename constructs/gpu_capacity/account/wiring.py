@@ -1,21 +1,16 @@
 """From `account_setup` and `organization` to constructs."""
 
-import jsii
-from aws_cdk import Aspects, IAspect, Stack
-from constructs import IConstruct
-
-from gpu_capacity.account.policies import CapacityPolicies
 from gpu_capacity.account.section import AccountSection
-from gpu_capacity.account.setup import POLICIES_ID, add_setup
+from gpu_capacity.account.setup import add_setup
 from gpu_capacity.config.deployment import Deployment
 from gpu_capacity_runtime.settings import keywords
 
 
 def build(config: AccountSection, deployment: Deployment) -> None:
     if config.account_setup:
-        add_setup(deployment.stack, config.name, config.account_setup, lambda: deployment.topic)
+        policies = add_setup(deployment.stack, config.name, config.account_setup, lambda: deployment.topic)
         if config.account_setup.purchase_guard:
-            Aspects.of(deployment.stack.node.find_child(POLICIES_ID)).add(_AllowOwnBuyer())
+            deployment.purchase_guard = policies
     if config.organization:
         from gpu_capacity.account.organization import OrganizationSetup
 
@@ -24,14 +19,3 @@ def build(config: AccountSection, deployment: Deployment) -> None:
         stack = deployment.new_stack("organization", f"GPU capacity for {config.name}: the organization")
         arguments = keywords(config.organization)
         OrganizationSetup(stack, "Organization", name=config.name, notify=config.notify, **arguments)
-
-
-@jsii.implements(IAspect)
-class _AllowOwnBuyer:
-    """Exempts the config's buyer from its purchase guard. An aspect, because the buyer is built later."""
-
-    def visit(self, node: IConstruct) -> None:
-        if isinstance(node, CapacityPolicies):
-            for sibling in Stack.of(node).node.children:
-                if role := getattr(sibling, "purchase_role", None):
-                    node.allow_purchases_by(role)
