@@ -5,7 +5,6 @@ import importlib
 import json
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from gpu_capacity.config import warm_up
@@ -32,9 +31,10 @@ def _synth() -> None:
     warm_up.skip_type_checks()
     # Where the CDK CLI puts the context, unless that is very large. Only the app knows for sure.
     expected = json.loads(os.environ.get("CDK_CONTEXT_JSON") or "{}").get("config")
-    with ThreadPoolExecutor(1) as meanwhile:
+    with warm_up.second_thread() as meanwhile:
         early = meanwhile.submit(_load, expected)
         meanwhile.submit(_prepare_asset)
+        meanwhile.submit(lambda: warm_up.load_ours(early.result().topics()))
         from aws_cdk import App  # mostly waiting for Node to start
 
         meanwhile.submit(lambda: warm_up.load_in_python(early.result().topics()))

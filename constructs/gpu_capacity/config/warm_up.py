@@ -6,7 +6,10 @@ CDK runs in Node, and Python waits for each call. Both sides have much to load, 
 import collections
 import contextlib
 import importlib
-from collections.abc import Iterable
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,6 +26,28 @@ _SLOW_TO_LOAD = {
     "hyperpod": (*_ALARMED, "aws_ec2.CfnVPC", "aws_sagemaker.CfnCluster", "aws_fsx.CfnFileSystem"),
     "fleet": (*_ALARMED, "aws_ec2.CfnVPC", "aws_autoscaling.AutoScalingGroup"),
 }
+_OURS_WITHOUT_CDK = {
+    "account": ("gpu_capacity.account.review",),
+    "buying": ("gpu_capacity.buying.forecast",),
+    "blocks": ("gpu_capacity_runtime.blocks.handoff",),
+    "jobs": ("gpu_capacity_runtime.jobs.store",),
+    "hyperpod": ("gpu_capacity_runtime.hyperpod.chart", "gpu_capacity_runtime.hyperpod.watch"),
+    "fleet": ("gpu_capacity_runtime.fleet.roster",),
+}
+_SECONDS_TO_START_NODE = 0.02
+
+
+@contextlib.contextmanager
+def second_thread() -> Iterator[Executor]:
+    """It lets the main thread start Node first, and gives way quickly whenever Node has answered."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    try:
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(time.sleep, _SECONDS_TO_START_NODE)
+            yield meanwhile
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def skip_type_checks() -> None:
@@ -35,6 +60,13 @@ def skip_type_checks() -> None:
         anything: dict[str, object] = collections.defaultdict(lambda: Any)
         checking.cached_type_hints = lambda stub: anything
         checking.check_type = lambda *arguments, **keywords: None
+
+
+def load_ours(topics: Iterable[str]) -> None:
+    """It needs no CDK, so a second thread may run it while Node starts."""
+    for topic in topics:
+        for module in _OURS_WITHOUT_CDK.get(topic, ()):
+            importlib.import_module(module)
 
 
 def load_in_python(topics: Iterable[str]) -> None:
