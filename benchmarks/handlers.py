@@ -5,6 +5,7 @@ function's role may call. No request is sent. It needs Linux, as Lambda has.
 """
 
 import json
+import shutil
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -52,19 +53,19 @@ def main() -> None:
     clients = set(botocore.session.get_session().get_available_services()) - {"iam", "kms", "logs"}
     with tempfile.TemporaryDirectory() as cdk_out:
         python(APP, EVERYTHING, CDK_OUTDIR=cdk_out)
-        handlers = {}
+        handlers, asset = {}, Path(cdk_out, "task")
         for stack in read_stacks(Path(cdk_out)):
             resources = stack.template["Resources"]
             for properties in (resource.get("Properties", {}) for resource in resources.values()):
                 if properties.get("Handler", "").startswith("gpu_capacity_runtime."):
                     services = clients & set(services_of(properties["Role"]["Fn::GetAtt"][0], resources))
-                    asset = stack.assets[properties["Code"]["S3Key"]]
-                    handlers[properties["Handler"]] = (asset, sorted(services), properties["MemorySize"])
+                    shutil.unpack_archive(stack.assets[properties["Code"]["S3Key"]], asset)
+                    handlers[properties["Handler"]] = (sorted(services), properties["MemorySize"])
 
         boto3_seconds = cold_start(asset, "boto3", [])[0]
         print(f"Median of {ROUNDS} fresh processes. `import boto3` takes {boto3_seconds * 1000:.0f} ms.")
         print(f"{'handler':44} {'import':>8} {'/ boto3':>8} {'clients':>8} {'peak':>8} {'given':>9}")
-        for handler, (asset, services, given) in sorted(handlers.items()):
+        for handler, (services, given) in sorted(handlers.items()):
             importing, connecting, peak = cold_start(asset, handler.rpartition(".")[0], services)
             name = handler.partition(".")[2]
             print(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -179,7 +180,8 @@ print(json.dumps([sent[0]["ResourceConfig"], sagemaker.look(TRAINING, "us-west-2
 
 
 def test_d4_the_asset_sends_and_reads_fields_that_lambdas_own_sdk_lacks(tmp_path):
-    (asset,) = [path for path in app().stacks[0].assets.values() if (path / "aws_models").is_dir()]
+    (archive,) = [path for path in app().stacks[0].assets.values() if path.suffix == ".zip"]
+    shutil.unpack_archive(archive, asset := tmp_path / "task")
     resources = {"InstanceCount": 1, "InstancePreferences": [{"InstanceType": P5}, {"InstanceType": P4D}]}
     request = json.dumps(training(TrainingJobName="a", ResourceConfig=resources))
     command = [sys.executable, "-B", "-c", _OLD_SDK, asset, tmp_path, request]

@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import importlib.util
+import stat
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,21 +13,22 @@ import gpu_capacity_runtime
 from gpu_capacity_runtime.aws import MODELS_FOLDER
 
 _RECENTLY_CHANGED_SERVICES = ("ec2/2016-11-15", "sagemaker/2017-07-24")
+_READABLE_FILE = stat.S_IFREG | 0o644  # whatever the umask: Lambda runs the code as another user
+_UNIX = 3
 
 
 class RuntimeAsset:
-    """Hashed as it is copied, which is quicker than CDK's own fingerprint."""
+    """A zip file, which CDK stages much faster than a folder. The same sources give the same bytes."""
 
     def __init__(self) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="gpu-capacity-")
-        self.folder = Path(self._temporary.name)
-        digest = hashlib.sha256()
-        for name, source in sorted(_files()):
-            content, target = source.read_bytes(), self.folder / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(content)
-            digest.update(f"{name} {len(content)} ".encode() + content)
-        self.hash = digest.hexdigest()
+        self.path = Path(self._temporary.name, "runtime.zip")
+        with zipfile.ZipFile(self.path, "w") as archive:
+            for name, source in sorted(_files()):
+                entry = zipfile.ZipInfo(name)
+                entry.create_system, entry.external_attr = _UNIX, _READABLE_FILE << 16
+                archive.writestr(entry, source.read_bytes())
+        self.hash = hashlib.sha256(self.path.read_bytes()).hexdigest()
 
 
 @functools.cache

@@ -127,7 +127,12 @@ class RuntimeFunction(Construct):
         allow(self.role, ["events:PutEvents"], [bus], conditions=only_ours)
         if topic:
             topic.grant_publish(self.role)
-            self.function.add_environment(announce.TOPIC_VARIABLE, topic.topic_arn)
+            self.function.add_environment(announce.TOPIC_VARIABLE, _arn_of(topic))
+
+
+@remembered
+def _arn_of(topic: sns.ITopic) -> str:
+    return topic.topic_arn
 
 
 @remembered
@@ -135,7 +140,7 @@ def _common_to_functions(stack: Stack) -> dict[str, Any]:
     """CDK binds a `Code` to one stack."""
     asset = runtime_asset()
     return {
-        "code": lambda_.Code.from_asset(str(asset.folder), asset_hash=asset.hash),
+        "code": lambda_.Code.from_asset(str(asset.path), asset_hash=asset.hash),
         "runtime": lambda_.Runtime.PYTHON_3_14,
         "architecture": lambda_.Architecture.ARM_64,
     }
