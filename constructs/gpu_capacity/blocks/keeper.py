@@ -19,7 +19,7 @@ from gpu_capacity.core.function import RuntimeFunction
 from gpu_capacity.core.parameter import settings_parameter
 from gpu_capacity.core.permissions import allow
 from gpu_capacity.core.place import place_of
-from gpu_capacity.core.shared import found_or_made, hours, seconds
+from gpu_capacity.core.shared import found_or_made, hours, node_of, seconds
 from gpu_capacity_runtime import parameters
 from gpu_capacity_runtime.announce import SOURCE
 from gpu_capacity_runtime.blocks import duties, journal
@@ -121,7 +121,7 @@ class Keeper(Construct):
 
     def announces_through(self, *parts: IConstruct) -> None:
         """Keep these topics and subscriptions until the clean-up has said what it did."""
-        self._cleanup.node.add_dependency(*parts)
+        node_of(self._cleanup).add_dependency(*parts)
 
     def follow_buyer(self, buyer: "CapacityBuyer") -> None:
         """Look as soon as a purchase changes state."""

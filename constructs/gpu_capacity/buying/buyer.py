@@ -31,7 +31,7 @@ from gpu_capacity.core.lasting import keep_identity
 from gpu_capacity.core.parameter import rewrite, settings_parameter
 from gpu_capacity.core.permissions import allow, role_arn_of
 from gpu_capacity.core.place import literal_region, parameter_arn, place_of
-from gpu_capacity.core.shared import hours, minutes
+from gpu_capacity.core.shared import hours, minutes, node_of
 from gpu_capacity_runtime.announce import EventType
 from gpu_capacity_runtime.buying import events as buyer_events
 from gpu_capacity_runtime.buying import layout, tags
@@ -165,7 +165,7 @@ class CapacityBuyer(Construct):
         """
         name = declare.checked_name(self, name)
         booking = declare.settings_from(self, Booking, locals(), place=name)
-        place = f"{self.node.path}/{name}"
+        place = f"{node_of(self).path}/{name}"
         if problems := list(placement_problems(booking, literal_region(self))):
             raise SettingsError(problems, place)
         if name in self.bookings:
@@ -174,7 +174,7 @@ class CapacityBuyer(Construct):
             raise InputError(f"{place}: {TOO_MANY_BOOKINGS}")
         self.bookings[name] = booking
 
-        self._parameter.node.add_dependency(
+        node_of(self._parameter).add_dependency(
             self._store(f"Booking-{name}", [layout.BOOKINGS_PATH, name], booking)
         )
         rewrite(self._parameter, self._deployed | {"booking_names": sorted(self.bookings)})
@@ -193,7 +193,7 @@ class CapacityBuyer(Construct):
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow reading the settings, the ledger and the use of blocks, as `gpu-capacity status` does."""
-        return self._grant_read_ledger(grantee).combine(rights.may_list_blocks(grantee))
+        return self._grant_ledger(grantee).combine(rights.may_list_blocks(grantee))
 
     def grant_approve(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow `approve` and `reject`. Where `approvers` are named, the role must be among them too."""
@@ -231,7 +231,8 @@ class CapacityBuyer(Construct):
     def _on(self, id: str, target: events.IRuleTarget | None, event: EventType) -> events.Rule:
         return event_rule(self, id, name=self.name, types=[event], target=target)
 
-    def _grant_read_ledger(self, grantee: iam.IGrantable) -> iam.Grant:
+    def _grant_ledger(self, grantee: iam.IGrantable, *writes: str) -> iam.Grant:
+        """Reading the settings and the ledger, and `writes` to the ledger."""
         bookings = parameter_arn(self, self.name, layout.BOOKINGS_PATH)
         settings = [parameter_arn(self, self.name, layout.BUYER_PATH), bookings, f"{bookings}/*"]
         actions = ["ssm:GetParameter", "ssm:GetParametersByPath"]
@@ -240,7 +241,7 @@ class CapacityBuyer(Construct):
         )
         if self._key:
             self._key.grant_decrypt(grantee)
-        return grant.combine(self.ledger.grant(grantee, "dynamodb:GetItem", "dynamodb:Query"))
+        return grant.combine(self.ledger.grant(grantee, "dynamodb:GetItem", "dynamodb:Query", *writes))
 
     def _grant_invoke(self, desk: RuntimeFunction, grantee: iam.IGrantable) -> iam.Grant:
         return allow(grantee, ["lambda:InvokeFunction"], [desk.arn])
@@ -279,8 +280,7 @@ class CapacityBuyer(Construct):
         )
         keep_identity(made.function, self.name, id)
         keep_identity(made.role, self.name, f"{id}Role")
-        self._grant_read_ledger(made.role)
-        self.ledger.grant(made.role, "dynamodb:PutItem")
+        self._grant_ledger(made.role, "dynamodb:PutItem")
         made.may_announce(self.topic)
         self._recipients.topic.grant_publish(made.role)
         return made

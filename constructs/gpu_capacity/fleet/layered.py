@@ -225,8 +225,7 @@ class LayeredFleet(Construct):
             vpc_id, subnet_ids = network.vpc_id, network.subnet_ids
         vpc = own_vpc or imported_vpc(self, "Vpc", vpc_id)
         subnets = [ec2.Subnet.from_subnet_id(self, f"Subnet{at}", id) for at, id in enumerate(subnet_ids)]
-        for subnet in subnets:
-            Annotations.of(subnet).acknowledge_warning("@aws-cdk/aws-ec2:noSubnetRouteTableId")
+        Annotations.of(self).acknowledge_warning("@aws-cdk/aws-ec2:noSubnetRouteTableId")
         group = autoscaling.AutoScalingGroup(
             self,
             "Group",

@@ -234,7 +234,8 @@ class HyperPodCluster(Construct):
         # Imported here: it costs synth time, and most clusters upload nothing.
         from gpu_capacity.hyperpod.scripts import NOTHING_TO_DO, Scripts
 
-        readers = [member.nodes.execution_role or self.role.role_arn for member in members]
+        role_arn = self.role.role_arn
+        readers = [member.nodes.execution_role or role_arn for member in members]
         scripts = Scripts(self, "Scripts", readers=readers, retain=settings.retain)
         shared = settings.lifecycle or (NOTHING_TO_DO if settings.eks_cluster else None)
         if shared and not all(member.nodes.lifecycle for member in members):

@@ -70,7 +70,7 @@ class InstancePreferenceSweep(Construct):
         self.topic: sns.ITopic = topic or alerts.alert_topic(self, "Alerts", notify)
         if topic:
             alerts.subscribe(self, topic, notify)
-        self._table = dynamodb.Table(
+        table = dynamodb.Table(
             self,
             "Runs",
             table_name=names.table_name(self.name),
@@ -82,6 +82,7 @@ class InstancePreferenceSweep(Construct):
             point_in_time_recovery_specification={"point_in_time_recovery_enabled": True},
             removal_policy=RemovalPolicy.DESTROY,  # it holds only the runs that are under way
         )
+        self._table_name, self._table_arn = table.table_name, table.table_arn
         self._begin = self._function("begin", "Checks and records a new run", "GetItem", "PutItem")
         self._advance = self._function(
             "advance", "Creates, watches and stops a run's job", "GetItem", "PutItem"
@@ -103,7 +104,7 @@ class InstancePreferenceSweep(Construct):
             "Address",
             name=self.name,
             path=(SWEEP_PATH,),
-            value={"state_machine": self.state_machine.state_machine_arn, "table": self._table.table_name},
+            value={"state_machine": self.state_machine.state_machine_arn, "table": self._table_name},
             description="Where `gpu-capacity submit` finds the sweep",
         )
 
@@ -175,7 +176,7 @@ class InstancePreferenceSweep(Construct):
             allow(
                 grantee,
                 ["dynamodb:GetItem"],
-                [self._table.table_arn],
+                [self._table_arn],
                 conditions={"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["run"]}},
             ),
             *([self._key.grant_decrypt(grantee)] if self._key else []),
@@ -221,9 +222,9 @@ class InstancePreferenceSweep(Construct):
             handler=f"jobs.handlers.{handler}",
             description=description,
             timeout_seconds={"begin": 300, "reap": 600}.get(handler, 120),
-            environment={store.TABLE_VARIABLE: self._table.table_name},
+            environment={store.TABLE_VARIABLE: self._table_name},
         )
-        allow(made.role, [f"dynamodb:{action}" for action in table_actions], [self._table.table_arn])
+        allow(made.role, [f"dynamodb:{action}" for action in table_actions], [self._table_arn])
         if self._key:
             self._key.grant_decrypt(made.role)
         return made
@@ -270,25 +271,22 @@ class InstancePreferenceSweep(Construct):
             )
 
     def _add_triggers(self, wake: RuntimeFunction, reap: RuntimeFunction) -> None:
+        waking, reaping = [targets.LambdaFunction(wake.function)], [targets.LambdaFunction(reap.function)]
         for kind in KINDS.values():
             changes = events.EventPattern(
                 source=["aws.sagemaker"],
                 detail_type=[f"SageMaker {kind.name.capitalize()} Job State Change"],
                 detail={kind.key("JobName"): [{"prefix": names.job_prefix(self.name)}]},
             )
-            rule = events.Rule(self, kind.key("JobChanged"), event_pattern=changes)
-            rule.add_target(targets.LambdaFunction(wake.function))
+            events.Rule(self, kind.key("JobChanged"), event_pattern=changes, targets=waking)
         aborted = events.EventPattern(
             source=["aws.states"],
             detail_type=["Step Functions Execution Status Change"],
             detail={"stateMachineArn": [self.state_machine.state_machine_arn], "status": ["ABORTED"]},
         )
         regularly = events.Schedule.rate(minutes(_REAPER_PERIOD_MINUTES))
-        for rule in (
-            events.Rule(self, "Aborted", event_pattern=aborted),
-            events.Rule(self, "Reaping", schedule=regularly),
-        ):
-            rule.add_target(targets.LambdaFunction(reap.function))
+        events.Rule(self, "Aborted", event_pattern=aborted, targets=reaping)
+        events.Rule(self, "Reaping", schedule=regularly, targets=reaping)
 
     def _add_alarms(self, reap: RuntimeFunction) -> None:
         for function, meaning in (
