@@ -17,7 +17,7 @@ from gpu_capacity_runtime.settings import InputError
 from gpu_capacity_runtime.verifying import Trial, Verdict
 
 _COLUMNS = ("result", "role", "region", "assumption", "detail")
-_SECONDS_TO_ANSWER = 330  # a sweep may take five minutes to list quotas under throttling
+_SECONDS_TO_ANSWER = 330  # under throttling, a search or a list of quotas may take five minutes
 _PACKAGE = "gpu_capacity_runtime."
 _WHY_NOT = {
     "account.region_handlers.follow": "It runs only while a region is being enabled.",
@@ -49,8 +49,10 @@ def command(
     """After a first deploy, try the deployed roles and our assumptions about AWS. It spends nothing."""
     name = options.deployment(name, region, profile)
     buyer = find_buyer(name)
+    client = aws.own_client("lambda", attempts=1, read_timeout=_SECONDS_TO_ANSWER)
     with output.progress(f"Asking the functions of {name} to try their rights"):
-        found = [*(_of_buyer(buyer) if buyer else ()), *_of_the_others(name, has_buyer=bool(buyer))]
+        of_buyer = _of_buyer(client, buyer) if buyer else ()
+        found = [*of_buyer, *_of_the_others(client, name, has_buyer=bool(buyer))]
     verdicts = [each for each in found if isinstance(each, Verdict)]
     not_tried = sorted({each for each in found if isinstance(each, NotTried)})
 
@@ -70,9 +72,9 @@ def command(
     raise typer.Exit(1 if counts["failed"] else 0)
 
 
-def _of_buyer(buyer: DeployedBuyer) -> Iterator[Verdict]:
+def _of_buyer(client: Any, buyer: DeployedBuyer) -> Iterator[Verdict]:
     for job in ("plan", "purchase"):
-        yield from _verdicts_in(desk.invoke(buyer.name, job, verifying.REQUEST))
+        yield from _verdicts_in(desk.invoke(client, buyer.name, job, verifying.REQUEST))
     for job in ("approve", "operate"):
         try:
             held, detail = True, desk.call(buyer.name, job, {"action": "identify"})["caller"]
@@ -81,7 +83,7 @@ def _of_buyer(buyer: DeployedBuyer) -> Iterator[Verdict]:
         yield Trial(job, buyer.region).verdict("STS tells it who is calling", held, detail)
 
 
-def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried]:
+def _of_the_others(client: Any, name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried]:
     listed = aws.pages(aws.client("lambda").list_functions, "Functions", "NextMarker", sent_as="Marker")
     try:
         functions = [
@@ -99,7 +101,6 @@ def _of_the_others(name: str, *, has_buyer: bool) -> Iterator[Verdict | NotTried
         raise InputError(
             f"Nothing named '{name}' is deployed in this account and region. Check --name and --region."
         )
-    client = aws.own_client("lambda", attempts=1, read_timeout=_SECONDS_TO_ANSWER)
     for function in sorted(functions, key=lambda each: (each["Handler"], each["FunctionName"])):
         handler = function["Handler"].removeprefix(_PACKAGE)
         if role := verifying.ROLES.get(handler):

@@ -23,14 +23,13 @@ _UNKNOWN_ACTION = "This deployment does not know that request. Deploy the versio
 
 def call(buyer: str, job: str, asked: Json) -> Json:
     """The caller's side."""
-    return invoke(buyer, job, {"asked": asked, "proof": identity.proof_for(buyer, asked)})
+    payload = {"asked": asked, "proof": identity.proof_for(buyer, asked)}
+    return invoke(aws.client("lambda", attempts=1), buyer, job, payload)
 
 
-def invoke(buyer: str, job: str, payload: Json) -> Json:
+def invoke(client: Any, buyer: str, job: str, payload: Json) -> Json:
     try:
-        reply = aws.client("lambda", attempts=1).invoke(
-            FunctionName=function_name(buyer, job), Payload=json.dumps(payload).encode()
-        )
+        reply = client.invoke(FunctionName=function_name(buyer, job), Payload=json.dumps(payload).encode())
     except aws.AWS_ERRORS as error:
         if aws.error_code(error) == "ResourceNotFoundException":
             load_buyer(buyer)
