@@ -23,9 +23,9 @@ print(*callers, "typeguard" in sys.modules)
 """
 
 
-def synth(folder, **variables):
+def synth(folder, then="", **variables):
     environment = os.environ | {"CDK_OUTDIR": str(folder / "cdk.out")} | variables
-    command = [sys.executable, "-c", WATCHED_APP]
+    command = [sys.executable, "-c", WATCHED_APP + then]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
 
 
@@ -35,6 +35,24 @@ def test_only_one_thread_calls_node_and_no_type_is_checked(tmp_path):
     done = synth(tmp_path, CDK_CONTEXT_JSON=context)
 
     assert done.stdout.split() == ["MainThread", "False"], done.stderr
+
+
+def test_it_leaves_python_and_the_apps_after_it_as_they_were(tmp_path):
+    later = """
+import aws_cdk, gc
+print(gc.isenabled(), sys.getswitchinterval())
+app = aws_cdk.App(outdir="later")
+gpu_capacity.add_stacks(app)
+app.synth()
+"""
+    (tmp_path / "capacity.yaml").write_bytes((ROOT / "capacity.yaml").read_bytes())
+
+    done = synth(tmp_path, then=later)
+
+    assert done.stdout.split()[-2:] == ["True", "0.005"], done.stderr
+    for folder, has_reasons in (("cdk.out", False), ("later", True)):
+        written = "".join(path.read_text() for path in (tmp_path / folder).glob("*.json"))
+        assert ("AwsSolutions-IAM5" in written) is has_reasons
 
 
 @pytest.mark.parametrize("default", [None, "name: [broken"])

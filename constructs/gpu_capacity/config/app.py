@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 
 def synth_config() -> None:
-    """A whole app.py: synthesize the config, or say what is wrong with it and exit with 2."""
+    """A whole app.py: synthesize the config, or say what is wrong with it and exit with 2.
+
+    For speed, its cdk.out has no tree.json, stack traces or cdk-nag acknowledgements. `add_stacks` in an app
+    of your own gives the same templates with all three.
+    """
     gc.disable()  # collecting among CDK's classes takes a fifth of the time, and frees next to nothing
     try:
         _synth()
