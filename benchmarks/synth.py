@@ -2,7 +2,7 @@
 
 from benchmarks.measure import APP, EMPTY_APP, EVERYTHING, ROOT, median_seconds
 
-ROUNDS = 9
+ROUNDS = 15
 OWN_APP = (
     "-c",
     "import aws_cdk, gpu_capacity; app = aws_cdk.App(); gpu_capacity.add_stacks(app); app.synth()",
