@@ -13,7 +13,7 @@ from gpu_capacity_runtime.regions import KNOWN_REGIONS, partition_of
 from tests.support.clean import assert_clean
 from tests.support.files import write
 from tests.support.iam import simulate
-from tests.support.synth import ACCOUNT, flatten, synth_config, synth_stack
+from tests.support.synth import ACCOUNT, flatten, synth_app, synth_config, synth_stack
 from tests.support.tools import node_modules
 
 POLICIES = get_args(Policy)
@@ -262,6 +262,22 @@ def test_the_purchase_guard_is_attached_to_nothing_unless_asked():
 
     (guard,) = synthesized.resources("AWS::Organizations::Policy").values()
     assert "TargetIds" not in guard["Properties"]
+
+
+def test_the_purchase_guard_exempts_a_buyer_that_is_added_to_the_configs_stack(tmp_path):
+    config = write(
+        tmp_path, "name: lab\nregion: us-east-1\naccount_setup: {purchase_guard: {allowed_roles: [A]}}"
+    )
+
+    def build(app):
+        (stack,) = gpu_capacity.add_stacks(app, config)
+        buyer = gpu_capacity.CapacityBuyer(stack, "Mine", name="mine", monthly_budget_usd=1)
+        return stack.resolve(buyer.purchase_role.role_arn)
+
+    synthesized = synth_app(build)
+
+    (guard,) = synthesized.resources("AWS::Organizations::Policy").values()
+    assert json.dumps(synthesized.built) in json.dumps(guard)
 
 
 def test_the_purchase_guard_stops_an_administrator_but_not_the_named_roles_or_the_configs_buyer(tmp_path):

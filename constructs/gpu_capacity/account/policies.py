@@ -17,6 +17,7 @@ from gpu_capacity.core.permissions import role_arn_of
 from gpu_capacity_runtime.account.settings import Policy, PurchaseGuard, Readiness
 from gpu_capacity_runtime.settings import InputError, read
 
+GUARD_ID = "PurchaseGuard"
 MOST_POLICY_CHARACTERS = 6144
 MOST_GUARD_CHARACTERS = 5120
 _WILDCARDS = (
@@ -164,9 +165,7 @@ class CapacityPolicies(Construct):
             "Type": "SERVICE_CONTROL_POLICY",
             **({"TargetIds": list(dict.fromkeys(guard.attach_to))} if guard.attach_to else {}),
         }
-        self._guard = CfnResource(
-            self, "PurchaseGuard", type="AWS::Organizations::Policy", properties=properties
-        )
+        self._guard = CfnResource(self, GUARD_ID, type="AWS::Organizations::Policy", properties=properties)
         self._purchasers += guard.allowed_roles
         self._write_guard(self._guard)
         declare(self, self.name, ["account_setup"], {"purchase_guard": guard})

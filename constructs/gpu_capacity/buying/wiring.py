@@ -10,7 +10,5 @@ def build(config: Config, deployment: Deployment) -> None:
     assert config.buyer
     settings = keywords(config.buyer, without=("bookings",))
     buyer = CapacityBuyer(deployment.stack, "Buyer", name=config.name, topic=deployment.topic, **settings)
-    if deployment.purchase_guard:
-        deployment.purchase_guard.allow_purchases_by(buyer.purchase_role)
     for name, booking in config.buyer.bookings.items():
         buyer.add_booking(name, **keywords(booking))

@@ -1,7 +1,6 @@
 """What the topics of one config share while their stacks are built."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from aws_cdk import Environment, Stack
 from aws_cdk import aws_sns as sns
@@ -12,9 +11,6 @@ from gpu_capacity.core.alerts import alert_topic
 from gpu_capacity.core.declare import extend_catalogue
 from gpu_capacity_runtime.settings import keywords
 
-if TYPE_CHECKING:
-    from gpu_capacity.account.policies import CapacityPolicies
-
 
 class Deployment:
     """Stacks and the alert topic, each made when first asked for, so that none is left empty."""
@@ -22,8 +18,6 @@ class Deployment:
     def __init__(self, scope: Construct, config: Section) -> None:
         self._scope, self._config = scope, config
         self.stacks: list[Stack] = []
-        self.purchase_guard: CapacityPolicies | None = None
-        """The config's buyer, which is built later, is exempted from it."""
 
     @cached_property
     def stack(self) -> Stack:
