@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gpu_capacity.config.assembly import read_stacks
-from tests.support.files import ROOT
+from tests.support.files import EVERYTHING, ROOT
 
 WATCHED_APP = """
 import threading
@@ -30,11 +30,22 @@ def synth(folder, then="", **variables):
 
 
 def test_only_one_thread_calls_node_and_no_type_is_checked(tmp_path):
-    context = json.dumps({"config": str(ROOT / "examples/everything/capacity.yaml")})
+    context = json.dumps({"config": str(EVERYTHING)})
 
     done = synth(tmp_path, CDK_CONTEXT_JSON=context)
 
     assert done.stdout.split() == ["MainThread", "False"], done.stderr
+
+
+def test_what_is_loaded_while_node_starts_exists_and_needs_no_cdk():
+    program = f"""
+import sys
+from gpu_capacity.config import load, warm_up
+warm_up.load_ours(load.load_config(load.config_named({str(EVERYTHING)!r})).topics())
+assert "aws_cdk" not in sys.modules
+"""
+
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_it_leaves_python_and_the_apps_after_it_as_they_were(tmp_path):
@@ -50,9 +61,10 @@ app.synth()
     done = synth(tmp_path, then=later)
 
     assert done.stdout.split()[-2:] == ["True", "0.005"], done.stderr
-    for folder, has_reasons in (("cdk.out", False), ("later", True)):
+    for folder, is_full in (("cdk.out", False), ("later", True)):
         written = "".join(path.read_text() for path in (tmp_path / folder).glob("*.json"))
-        assert ("AwsSolutions-IAM5" in written) is has_reasons
+        extras = ("AwsSolutions-IAM5", "aws:cdk:creationStack", "tree.json")
+        assert [extra in written for extra in extras] == [is_full] * 3
 
 
 @pytest.mark.parametrize("default", [None, "name: [broken"])

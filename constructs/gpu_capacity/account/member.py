@@ -14,6 +14,7 @@ from gpu_capacity.account.needs import sized
 from gpu_capacity.account.setup import add_setup
 from gpu_capacity.catalogue import Catalogue
 from gpu_capacity.core.findings import without_nag
+from gpu_capacity.core.lean import lean_app
 from gpu_capacity_runtime.account.settings import Organization
 from gpu_capacity_runtime.announce import TOPIC_VARIABLE
 
@@ -32,14 +33,7 @@ _CONTEXT = {
 
 
 def member_app(name: str, settings: Organization, catalogue: Catalogue, folder: str) -> App:
-    app = App(
-        outdir=folder,
-        auto_synth=False,
-        analytics_reporting=False,
-        stack_traces=False,
-        tree_metadata=False,
-        post_cli_context=_CONTEXT,
-    )
+    app = lean_app(outdir=folder, auto_synth=False, analytics_reporting=False, post_cli_context=_CONTEXT)
     stack = Stack(
         app,
         "Member",

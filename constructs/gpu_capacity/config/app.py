@@ -39,10 +39,10 @@ def _synth() -> None:
         early = meanwhile.submit(_load, expected)
         meanwhile.submit(_prepare_asset)
         meanwhile.submit(lambda: warm_up.load_ours(early.result().topics()))
-        from aws_cdk import App  # mostly waiting for Node to start
+        from gpu_capacity.core.lean import lean_app  # imports CDK: mostly waiting for Node to start
 
         meanwhile.submit(lambda: warm_up.load_in_python(early.result().topics()))
-        app = App(stack_traces=False, tree_metadata=False)
+        app = lean_app()
         named = app.node.try_get_context("config")
         config = (early if named == expected else meanwhile.submit(_load, named)).result()
         warm_up.load_in_node(config.topics(), app)

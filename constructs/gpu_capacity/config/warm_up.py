@@ -34,17 +34,18 @@ _OURS_WITHOUT_CDK = {
     "hyperpod": ("gpu_capacity_runtime.hyperpod.chart", "gpu_capacity_runtime.hyperpod.watch"),
     "fleet": ("gpu_capacity_runtime.fleet.roster",),
 }
-_SECONDS_TO_START_NODE = 0.02
+_HEAD_START_SECONDS = 0.02
+_TURN_SECONDS = 0.0005
 
 
 @contextlib.contextmanager
 def second_thread() -> Iterator[Executor]:
     """It lets the main thread start Node first, and gives way quickly whenever Node has answered."""
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(_TURN_SECONDS)
     try:
         with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(time.sleep, _SECONDS_TO_START_NODE)
+            meanwhile.submit(time.sleep, _HEAD_START_SECONDS)
             yield meanwhile
     finally:
         sys.setswitchinterval(usual)

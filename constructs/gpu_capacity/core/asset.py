@@ -18,7 +18,10 @@ _UNIX = 3
 
 
 class RuntimeAsset:
-    """A zip file, which CDK stages much faster than a folder. The same sources give the same bytes."""
+    """A zip file, which CDK stages much faster than a folder.
+
+    It is not compressed, so that the same sources give the same bytes with any zlib.
+    """
 
     def __init__(self) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="gpu-capacity-")
