@@ -4,6 +4,7 @@ from aws_cdk import aws_iam as iam
 
 from gpu_capacity.core.permissions import allow, allow_listing
 from gpu_capacity.core.place import parameter_arn, place_of
+from gpu_capacity.core.shared import remembered
 from gpu_capacity_runtime.blocks import handoff
 from gpu_capacity_runtime.blocks.poll import KEEPER_TAG
 
@@ -13,7 +14,6 @@ _MADE_AT_RUN_TIME = "Made at run time, one for each block; a condition limits th
 class Rights:
     def __init__(self, role: iam.Role, name: str) -> None:
         self._role, self._name, self._place = role, name, place_of(role)
-        self._launches = False
         self._tagged = {"StringEquals": {f"aws:ResourceTag/{KEEPER_TAG}": name}}
         self._tagging = {"StringEquals": {f"aws:RequestTag/{KEEPER_TAG}": name}}
         self._shares = self._place.arn("ram", "resource-share/*", region="*")
@@ -43,6 +43,7 @@ class Rights:
     def to_look(self) -> None:
         allow_listing(self._role, "ec2:DescribeCapacityReservations")
 
+    @remembered
     def to_share(self) -> None:
         allow_listing(self._role, "ram:GetResourceShareAssociations")
         inside = {"Bool": {"ram:RequestedAllowsExternalPrincipals": "false"}}
@@ -57,16 +58,15 @@ class Rights:
         self._on_our_own(["ram:AssociateResourceShare", "ram:DisassociateResourceShare"], self._shares)
 
     def to_launch(self, instance_role: iam.IRole) -> None:
-        if not self._launches:
-            self._launches = True
-            self._to_make_groups()
-            self._to_be_vetted_by_auto_scaling()
+        self._to_make_groups()
+        self._to_be_vetted_by_auto_scaling()
         to_ec2 = {"StringLike": {"iam:PassedToService": "ec2.amazonaws.com*"}}  # .cn in China
         allow(self._role, ["iam:PassRole"], [instance_role.role_arn], conditions=to_ec2)
 
     def to_resolve_image(self, parameter_path: str) -> None:
         allow(self._role, ["ssm:GetParameters"], [self._place.parameter_arn(parameter_path)])
 
+    @remembered
     def _to_make_groups(self) -> None:
         allow_listing(self._role, "ec2:DescribeSubnets")
         allow(
@@ -91,6 +91,7 @@ class Rights:
             wildcard_reason="Only as part of making the resource, whose id is not yet known.",
         )
 
+    @remembered
     def _to_be_vetted_by_auto_scaling(self) -> None:
         """Auto Scaling tries a dry run of the launch, with the rights of whoever makes the group."""
         reason = "Auto Scaling checks that the caller could launch the template; only into a Capacity Block."
