@@ -1,6 +1,7 @@
 import collections
+import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,10 +102,11 @@ def _of_the_others(client: Any, name: str, *, has_buyer: bool) -> Iterator[Verdi
         raise InputError(
             f"Nothing named '{name}' is deployed in this account and region. Check --name and --region."
         )
+    stored_jobs = functools.cache(lambda: parameters.load_all(name, JOBS_PATH))
     for function in sorted(functions, key=lambda each: (each["Handler"], each["FunctionName"])):
         handler = function["Handler"].removeprefix(_PACKAGE)
         if role := verifying.ROLES.get(handler):
-            yield from _ask(client, name, role, function)
+            yield from _ask(client, role, function, stored_jobs)
         elif not handler.startswith("buying."):
             yield NotTried(handler.removesuffix(".handler"), _WHY_NOT.get(handler, _RUN_BY_THE_DEPLOY))
 
@@ -113,13 +115,15 @@ def _variables(function: Mapping[str, Any]) -> Mapping[str, str]:
     return dict(function.get("Environment", {}).get("Variables", {}))
 
 
-def _ask(client: Any, name: str, role: str, function: Mapping[str, Any]) -> Iterator[Verdict | NotTried]:
+def _ask(
+    client: Any, role: str, function: Mapping[str, Any], stored_jobs: Callable[[], object]
+) -> Iterator[Verdict | NotTried]:
     if verifying.ANSWERS_VARIABLE not in _variables(function):
         yield NotTried(role, _TOO_OLD)
         return
     trial = Trial(role, client.meta.region_name)
     try:
-        jobs = {"jobs": parameters.load_all(name, JOBS_PATH)} if role.startswith("sweep-") else {}
+        jobs = {"jobs": stored_jobs()} if role.startswith("sweep-") else {}
         payload = json.dumps(verifying.REQUEST | jobs).encode()
         reply = client.invoke(FunctionName=function["FunctionName"], Payload=payload)
         answer = json.loads(reply["Payload"].read())
