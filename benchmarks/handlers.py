@@ -53,14 +53,16 @@ def main() -> None:
     clients = set(botocore.session.get_session().get_available_services()) - {"iam", "kms", "logs"}
     with tempfile.TemporaryDirectory() as cdk_out:
         python(APP, EVERYTHING, CDK_OUTDIR=cdk_out)
-        handlers, asset = {}, Path(cdk_out, "task")
+        handlers = {}
         for stack in read_stacks(Path(cdk_out)):
             resources = stack.template["Resources"]
             for properties in (resource.get("Properties", {}) for resource in resources.values()):
                 if properties.get("Handler", "").startswith("gpu_capacity_runtime."):
                     services = clients & set(services_of(properties["Role"]["Fn::GetAtt"][0], resources))
-                    shutil.unpack_archive(stack.assets[properties["Code"]["S3Key"]], asset)
+                    archive = stack.assets[properties["Code"]["S3Key"]]  # the same for them all
                     handlers[properties["Handler"]] = (sorted(services), properties["MemorySize"])
+        asset = Path(cdk_out, "task")
+        shutil.unpack_archive(archive, asset)
 
         boto3_seconds = cold_start(asset, "boto3", [])[0]
         print(f"Median of {ROUNDS} fresh processes. `import boto3` takes {boto3_seconds * 1000:.0f} ms.")
