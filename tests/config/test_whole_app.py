@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gpu_capacity.config.assembly import read_stacks
-from tests.support.files import EVERYTHING, ROOT
+from tests.support.files import EVERYTHING, EXAMPLE
 
 WATCHED_APP = """
 import threading
@@ -56,7 +56,7 @@ app = aws_cdk.App(outdir="later")
 gpu_capacity.add_stacks(app)
 app.synth()
 """
-    (tmp_path / "capacity.yaml").write_bytes((ROOT / "capacity.yaml").read_bytes())
+    (tmp_path / "capacity.yaml").write_bytes(EXAMPLE.read_bytes())
 
     done = synth(tmp_path, then=later)
 
@@ -72,7 +72,7 @@ def test_a_config_named_in_a_very_large_context_is_the_one_that_is_built(tmp_pat
     if default:
         (tmp_path / "capacity.yaml").write_text(default)
     overflow = tmp_path / "context.json"
-    overflow.write_text(json.dumps({"config": str(ROOT / "capacity.yaml")}))
+    overflow.write_text(json.dumps({"config": str(EXAMPLE)}))
 
     done = synth(tmp_path, CONTEXT_OVERFLOW_LOCATION_ENV=str(overflow))
 
@@ -82,7 +82,7 @@ def test_a_config_named_in_a_very_large_context_is_the_one_that_is_built(tmp_pat
 
 @pytest.mark.parametrize("named", ["", " ", True, ["a.yaml"]])
 def test_a_config_key_that_names_no_file_does_not_mean_the_default(tmp_path, named):
-    (tmp_path / "capacity.yaml").write_bytes((ROOT / "capacity.yaml").read_bytes())
+    (tmp_path / "capacity.yaml").write_bytes(EXAMPLE.read_bytes())
 
     done = synth(tmp_path, CDK_CONTEXT_JSON=json.dumps({"config": named}))
 
